@@ -1,0 +1,79 @@
+"""Commands about a project in Label Studio."""
+
+import dataclasses
+import json
+from typing import Annotated
+
+import typer
+
+from spanloop.cli.options import BackendUrl, Format, Labels, OptionalFile, Relabel, read_settings, say, split_labels
+
+_PROJECT_HELP = "The project's number, as in Label Studio's address bar."
+ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=_PROJECT_HELP)]
+
+
+def create(
+    file: OptionalFile = None,
+    labels: Labels = "",
+    relabel: Relabel = False,
+    file_format: Format = None,
+    backend_url: BackendUrl = None,
+) -> None:
+    """Make a project on FILE in your own Label Studio, and connect it. Safe to repeat."""
+    from spanloop.launch.new_project import ProjectPlan, ensure_project
+    from spanloop.studio.client import Studio
+
+    plan = ProjectPlan.read(file, file_format, split_labels(labels), relabel)
+    connect(ensure_project(Studio(read_settings()), plan, say), backend_url)
+
+
+def connect(project: ProjectNumber, backend_url: BackendUrl = None) -> None:
+    """Let the running backend pre-label and order a project. Safe to repeat."""
+    from spanloop.service import connection
+    from spanloop.service.store import Store
+    from spanloop.studio.client import Studio
+
+    settings = read_settings()
+    studio = Studio(settings)
+    if notice := connection.connect(Store(settings), studio, project, backend_url):
+        say(notice)
+    typer.echo(f"Project {project} is connected: {studio.url}/projects/{project}/data")
+
+
+def disconnect(project: ProjectNumber) -> None:
+    """Remove the backend from a project, and restore its settings. Annotations are not touched."""
+    from spanloop.service import connection
+    from spanloop.service.store import Store
+    from spanloop.studio.client import Studio
+
+    settings = read_settings()
+    connection.disconnect(Store(settings), Studio(settings), project)
+    typer.echo(f"Project {project} is disconnected.")
+
+
+def status(
+    project: Annotated[
+        int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{_PROJECT_HELP} Needed if there are several.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show a project's progress, model and experts."""
+    from spanloop.service.status import find_project, status_of
+    from spanloop.service.store import Store
+
+    store = Store(read_settings())
+    found = status_of(store, find_project(store, project))
+    if as_json:
+        typer.echo(json.dumps(dataclasses.asdict(found)))
+        return
+    model = f"trained on {found.trained_on:,} tasks" if found.model_folder else "waiting for the first annotation"
+    weights = ", ".join(f"{name} {weight:.0%}" for name, weight in found.experts.items())
+    typer.echo(
+        f"Project {found.project}: {found.phase}\n"
+        f"Labelled: {found.labelled:,} of {found.tasks:,} tasks ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
+        f"Edits:    {found.edits:,} spans added to or removed from pre-labels\n"
+        f"Model:    {found.model_version}, {model}\n"
+        f"Experts:  {weights} ({found.rounds} rounds rewarded)"
+    )
+    for problem in found.problems:
+        typer.echo(f"Problem:  {problem}")

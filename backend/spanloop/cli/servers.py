@@ -1,0 +1,44 @@
+"""Commands that run until they are stopped."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanloop.cli.options import Format, Labels, OptionalFile, Relabel, read_settings, say, split_labels
+
+
+def start(
+    file: OptionalFile = None,
+    labels: Labels = "",
+    relabel: Relabel = False,
+    file_format: Format = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Label Studio's port, if it is free.")] = 8080,
+    backend_port: Annotated[int, typer.Option(min=0, max=65535, help="The backend's port, if it is free.")] = 9090,
+) -> None:
+    """Run Label Studio, the backend and a project on FILE. Run again, it resumes."""
+    from spanloop.launch import start as launch
+    from spanloop.launch.new_project import ProjectPlan
+
+    plan = ProjectPlan.read(file, file_format, split_labels(labels), relabel)
+    launch.start(read_settings(), plan, (port, backend_port), say, typer.echo)
+
+
+def serve(
+    context: typer.Context,
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs BASIC_AUTH_USER and BASIC_AUTH_PASS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option("--port", "-p", min=1, max=65535)] = 9090,
+) -> None:
+    """Run the backend alone."""
+    from spanloop.server import serve as server
+
+    server.serve(read_settings(), host, port, model_class=context.obj)
+
+
+def logins(file: Path) -> None:
+    """Generate the logins that docker-compose.yml's services share, unless FILE exists."""
+    from spanloop.launch.logins import ensure_logins
+
+    ensure_logins(file)

@@ -1,0 +1,1 @@
+"""Files, and Label Studio's configs and results, to and from spans."""

@@ -1,0 +1,104 @@
+"""Two-column CoNLL: a token and its tag on each line, and an empty line between sentences."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from spanloop.formats.lines import Document, Line, LineError
+from spanloop.text.spans import Span, check_text
+from spanloop.text.words import space_between
+
+_PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+_OUTSIDE = {"O", "o"}
+_COMMENT = re.compile(r"-DOCSTART-|#.*=|# \S+ \S", re.IGNORECASE)
+_HEADER = re.compile(r"(word|token)s?\s+(tag|label|ner|ner_tag|pos)s?", re.IGNORECASE)
+
+
+class _Row(NamedTuple):
+    line: Line
+    token: str
+    tag: str
+
+
+def resembles(lines: Sequence[Line]) -> bool:
+    rows = [columns for line in lines if (columns := _columns(line.text))]
+    if any(2 * sum(len(row) > 1 and _is_chunk_tag(row[place]) for row in rows) > len(rows) for place in (-1, 0)):
+        return True
+    # Parts of speech: single tokens beside a few tags that repeat.
+    tags = [row[1] for row in rows if len(row) == 2 and " " not in row[0] and (row[1].isupper() or len(row[1]) == 1)]
+    return len(tags) > 0.9 * len(rows) and len(set(tags)) <= len(tags) / 2 and len(rows) < len(lines)
+
+
+def read(lines: Iterable[Line]) -> Iterator[Document]:
+    sentences = list(_sentences(lines))
+    rows = [row for sentence in sentences for row in sentence]
+    tagged = sum(_is_chunk_tag(row.tag) for row in rows)
+    if sum(_is_chunk_tag(row.token) for row in rows) > max(tagged, len(rows) / 2):
+        raise LineError(rows[0].line.number, "The tag stands before the token. Swap the two columns.")
+    if 2 * tagged > len(rows) and 2 * sum(bool(_PREFIXED.fullmatch(row.tag)) for row in rows) > len(rows) - tagged:
+        for row in rows:
+            if not _is_chunk_tag(row.tag):
+                raise LineError(
+                    row.line.number,
+                    f"The tag {row.tag[:40]!r} is not O and has no prefix such as B-, as the others do. "
+                    "Correct or remove the line.",
+                )
+    # Without any O the tags are parts of speech, and equal neighbours are separate spans.
+    runs_join = any(row.tag in _OUTSIDE for row in rows)
+    for sentence in sentences:
+        with sentence[0].line.blamed():
+            document = _document(sentence, runs_join)
+        yield document
+
+
+def _is_chunk_tag(tag: str) -> bool:
+    return tag in _OUTSIDE or bool(_PREFIXED.fullmatch(tag))
+
+
+def _columns(text: str) -> list[str]:
+    """Tabs part the columns if there are any, which lets a label hold spaces."""
+    text = text.strip(" \t")
+    columns = [column.strip(" ") for column in re.split(r"\t+" if "\t" in text else " +", text)]
+    if not text.strip() or (_COMMENT.match(text) and (len(columns) != 2 or text[0] == "-")):
+        return []
+    return columns
+
+
+def _sentences(lines: Iterable[Line]) -> Iterator[list[_Row]]:
+    sentence: list[_Row] = []
+    begun = False
+    for line in lines:
+        columns = _columns(line.text)
+        if not columns:
+            if sentence:
+                yield sentence
+            sentence = []
+        elif len(columns) != 2:
+            raise LineError(
+                line.number,
+                f"{line.text[:60]!r} has {len(columns)} column(s); CoNLL needs two, a token and its tag. "
+                "Correct or remove the line, or give --format lines if each line is a text.",
+            )
+        elif begun or not _HEADER.fullmatch(line.text.strip()):
+            sentence.append(_Row(line, *columns))
+            begun = True
+    if sentence:
+        yield sentence
+
+
+def _document(sentence: list[_Row], runs_join: bool) -> Document:
+    parts: list[str] = []
+    spans: list[Span] = []
+    length, open_label = 0, None
+    for _, token, tag in sentence:
+        parts.append(space_between(parts[-1] if parts else "", token) + token)
+        length += len(parts[-1])
+        if tag in _OUTSIDE:
+            open_label = None
+            continue
+        match = _PREFIXED.fullmatch(tag)
+        prefix, label = (match[1].upper(), match[2]) if match else ("I" if runs_join else "S", tag)
+        start = spans.pop().start if prefix in "IMEL" and label == open_label else length - len(token)
+        spans.append(Span(start, length, label))
+        open_label = label if prefix in "BIM" else None
+    return Document(check_text("".join(parts)), tuple(spans))

@@ -1,0 +1,34 @@
+"""What the file readers take and give."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from spanloop.errors import SpanloopError
+from spanloop.text.spans import Span
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    spans: tuple[Span, ...] | None = None  # None if unlabelled; empty if it is known to have none
+    extra: dict[str, Any] = field(default_factory=dict)  # the record's other fields, such as an id
+
+
+class LineError(SpanloopError):
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+class Line(NamedTuple):
+    number: int  # from 1
+    text: str
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except SpanloopError as error:
+            raise LineError(self.number, str(error)) from None

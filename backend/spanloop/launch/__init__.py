@@ -1,0 +1,1 @@
+"""A whole local installation from one command."""

@@ -1,0 +1,27 @@
+"""The generated logins of a local installation, as a file of environment variables."""
+
+import secrets
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+USERNAME = "admin@example.com"
+
+
+def ensure_logins(path: Path) -> dict[str, str]:
+    """Made once, because Label Studio takes the password and token only when it creates the user."""
+    if not path.exists():
+        token = secrets.token_hex(20)
+        values = {
+            "LABEL_STUDIO_USERNAME": USERNAME,
+            "LABEL_STUDIO_PASSWORD": secrets.token_hex(10),
+            "LABEL_STUDIO_USER_TOKEN": token,
+            "LABEL_STUDIO_API_KEY": token,
+            "BASIC_AUTH_USER": "spanloop",
+            "BASIC_AUTH_PASS": secrets.token_hex(16),
+        }
+        draft = path.with_suffix(".tmp")
+        draft.touch(mode=0o600)
+        draft.write_text("".join(f"{name}={value}\n" for name, value in values.items()), encoding="utf-8")
+        draft.replace(path)
+    return {name: value or "" for name, value in dotenv_values(path).items()}

@@ -1,0 +1,79 @@
+"""`spanloop start`: Label Studio, the backend and a connected project, until interrupted."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+
+from pydantic import SecretStr
+
+from spanloop.launch.children import Child, free_port, run_backend, run_studio
+from spanloop.launch.logins import ensure_logins
+from spanloop.launch.new_project import ProjectPlan, ensure_project
+from spanloop.service.connection import connect
+from spanloop.service.job_process import check_folder_is_free
+from spanloop.service.status import status_of
+from spanloop.service.store import Store
+from spanloop.settings import Settings
+from spanloop.studio.client import Studio
+
+Say = Callable[[str], None]
+
+
+def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Say, announce: Say) -> None:
+    """`ports` are those preferred for Label Studio and the backend. `say` tells of progress, `announce` the login."""
+    check_folder_is_free(settings)
+    folder = settings.folder("label-studio")
+    logins = ensure_logins(folder / "logins.env")
+    studio_port, backend_port = map(free_port, ports)
+    if backend_port == studio_port:
+        backend_port = free_port()
+    local = {
+        "label_studio_url": f"http://127.0.0.1:{studio_port}",
+        "label_studio_api_key": SecretStr(logins["LABEL_STUDIO_API_KEY"]),
+    }
+    settings = settings.model_copy(update=local)
+    for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.default_int_handler)
+
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        say("Starting Label Studio. The first time, that takes about a minute.")
+        studio_child = running.enter_context(run_studio(folder, studio_port, logins))
+        studio_child.wait_until_up()
+        backend = running.enter_context(run_backend(settings, backend_port))
+        store, studio = Store(settings), Studio(settings)
+        studio_id = ensure_project(studio, plan, say)
+        backend.wait_until_up()
+        _follow_backend(store, studio, backend.url)
+        if notice := connect(store, studio, studio_id, backend.url):
+            say(notice)
+        _wait_for_queue(store, studio_id, [studio_child, backend], say)
+        announce(
+            f"\nSpanloop is ready. Log in and click Label All Tasks. Ctrl-C stops it.\n\n"
+            f"  Address:  {studio_child.url}/projects/{studio_id}/data\n"
+            f"  Email:    {logins['LABEL_STUDIO_USERNAME']}\n"
+            f"  Password: {logins['LABEL_STUDIO_PASSWORD']}\n"
+        )
+        while True:
+            time.sleep(1)
+            studio_child.check()
+            backend.check()
+
+
+def _follow_backend(store: Store, studio: Studio, url: str) -> None:
+    """The backend's port may not be last time's, which the earlier projects still call."""
+    for remote in studio.projects():
+        project = store.find(remote.id, remote.created)
+        if project and any(old.id == project.backend_id and old.url != url for old in studio.backends(remote.id)):
+            connect(store, studio, remote.id, url)
+
+
+def _wait_for_queue(store: Store, studio_id: int, children: Sequence[Child], say: Say) -> None:
+    say("Choosing the first tasks.")
+    while project := store.find(studio_id):
+        status = status_of(store, project)
+        if len(status.queue) >= store.settings.batch or status.phase == "idle":
+            return
+        for child in children:
+            child.check()
+        time.sleep(0.3)

@@ -1,0 +1,107 @@
+"""The four routes of a Label Studio ML backend."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from flask import Flask, Response, jsonify, request
+from pydantic import ValidationError
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+
+from spanloop.errors import SpanloopError, describe
+from spanloop.logs import start_logging
+from spanloop.server.guard import check_caller
+from spanloop.server.requests import Predict, Setup, Webhook
+from spanloop.service.backend import Backend, LiveProject
+from spanloop.settings import Settings
+from spanloop.studio.client import StudioError
+
+logger = logging.getLogger(__name__)
+
+# Label Studio's own limit on an import, which a webhook repeats.
+MAX_BODY_BYTES = 250 * 2**20
+
+
+class Model(Protocol):
+    """What stands between a route and a project; see model.py. It is made anew for each request."""
+
+    def predict(self, tasks: Sequence[Mapping[str, Any]], *, project: LiveProject) -> list[Any]: ...
+
+    def fit(self, tasks: Sequence[Any], *, event: str, data: Mapping[str, Any], project: LiveProject) -> object: ...
+
+
+def create_app(model_class: Callable[..., Model] | None = None, settings: Settings | None = None) -> Flask:
+    """The WSGI application. Making it starts the job process."""
+    settings = settings or Settings.read()
+    credentials = settings.credentials
+    start_logging(settings)
+    backend = Backend(settings)
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    app.extensions["spanloop"] = backend
+    app.before_request(lambda: check_caller(credentials))
+    for kind in HTTPException, SpanloopError, ValidationError:
+        app.register_error_handler(kind, _refuse)
+
+    @app.get("/health")
+    def health() -> Response:
+        return jsonify(status="UP")
+
+    @app.post("/setup")
+    def setup() -> Response:
+        call = Setup.model_validate(_body())
+        return jsonify(model_version=backend.setup(*call.identity, call.label_config, call.extra_params))
+
+    @app.post("/predict")
+    def predict() -> Response:
+        call = Predict.model_validate(body := _body())
+        project = backend.project(*call.identity, call.label_config)
+        project.label_config = call.label_config  # the stored one may be a sync behind
+        live = LiveProject(backend, project)
+        tasks = [whole | {"id": task.id} for whole, task in zip(body["tasks"], call.tasks, strict=True)]
+        if model_class:
+            return jsonify(results=model_class(label_config=call.label_config).predict(tasks, project=live))
+        return jsonify(results=live.predict(tasks))
+
+    @app.post("/webhook")
+    def webhook() -> Response:
+        call = Webhook.model_validate(body := _body())
+        created = call.project.created_at
+        project = backend.store.find(call.project.id, int(created.timestamp()) if created else None)
+        if not (project and project.active):
+            return jsonify(status="ignored")
+        live = LiveProject(backend, project)
+        if model_class:
+            model_class(label_config=project.label_config).fit((), event=call.action, data=body, project=live)
+        else:
+            live.notify(call.action, body)
+        return jsonify(status="ok")
+
+    return app
+
+
+def _body() -> Any:
+    # Flask insists on the JSON content type, which a web page cannot send to another origin unasked.
+    try:
+        return request.get_json(cache=False)
+    except (BadRequest, RecursionError):
+        raise BadRequest("body: must be valid JSON, nested less than 1,000 deep.") from None
+    except RequestEntityTooLarge:
+        raise RequestEntityTooLarge(f"body: must be under {MAX_BODY_BYTES:,} bytes. Send fewer tasks.") from None
+
+
+def _refuse(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.code or 500, str(error.description)
+    elif isinstance(error, ValidationError):
+        status, message = 400, f"{describe(error)}."
+    else:
+        status, message = 503 if isinstance(error, StudioError) and not error.status else 400, str(error)
+    logger.warning("Refused %s: %r", request.endpoint or "a request", message)
+    response = jsonify(error=message)
+    # Label Studio shows people the status line, but not the body.
+    response.status = f"{status} {re.sub(r'[^ -~]', '?', message)[:400]}"
+    if isinstance(error, HTTPException):
+        response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
+    return response

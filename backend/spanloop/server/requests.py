@@ -1,0 +1,63 @@
+"""The bodies that Label Studio sends. Its `hostname` and `access_token` are never read."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from spanloop.errors import SpanloopError
+from spanloop.formats.labeling import parse_config
+
+
+def _has_labels(config: str) -> str:
+    try:
+        parse_config(config)
+    except SpanloopError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+    return config
+
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Config = Annotated[str, Field(max_length=1_000_000), AfterValidator(_has_labels)]
+
+
+class _ProjectRequest(BaseModel, coerce_numbers_to_str=True):
+    project: str = Field(pattern=r"^[0-9]{1,18}\.[0-9]{1,18}$")
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        """The project's number and its creation time."""
+        studio_id, created = self.project.split(".")
+        return int(studio_id), int(created)
+
+
+class Setup(_ProjectRequest):
+    label_config: Config = Field(alias="schema")
+    extra_params: Any = None
+
+
+class _Task(BaseModel):
+    id: Id
+    data: dict[str, Any]
+
+
+class Predict(_ProjectRequest):
+    tasks: list[_Task]
+    label_config: Config
+
+
+class _Project(BaseModel):
+    id: Id
+    created_at: datetime | None = None
+
+
+class _Annotation(BaseModel):
+    id: Id
+    task: Id | None = None
+
+
+class Webhook(BaseModel):
+    action: str
+    project: _Project
+    annotation: _Annotation | None = None
+    annotations: list[_Annotation] | None = None

@@ -1,0 +1,52 @@
+"""Running the backend under gunicorn: one threaded web worker, which starts the job process."""
+
+import logging
+import socket
+from collections.abc import Callable
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from spanloop.errors import SpanloopError
+from spanloop.logs import start_logging
+from spanloop.server.app import Model, create_app
+from spanloop.server.guard import NEEDS_CREDENTIALS
+from spanloop.service.job_process import check_folder_is_free
+from spanloop.service.store import Store
+from spanloop.settings import Settings, is_loopback
+
+logger = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, host: str, port: int, model_class: Callable[..., Model] | None = None) -> None:
+    if not settings.credentials and not is_loopback(host):
+        raise SpanloopError(f"Refusing to listen on {host!r}, which other machines may reach. {NEEDS_CREDENTIALS}")
+    check_folder_is_free(settings)
+    Store(settings).engine.dispose()  # a database that cannot be opened is reported here, without a traceback
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SpanloopError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Give another --host or --port."
+        ) from None
+    start_logging(settings)
+    logger.info("Listening on %s port %d, with data in %s.", host, port, settings.model_dir)
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "worker_class": "gthread",
+        "workers": 1,
+        "threads": 32,
+        "graceful_timeout": 3,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Flask:
+            return create_app(model_class, settings)
+
+    Server().run()

@@ -1,0 +1,1 @@
+"""Projects, their stored state, and the jobs that keep the loop turning."""

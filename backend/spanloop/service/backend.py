@@ -1,0 +1,126 @@
+"""What the routes do. Nothing here trains: it serves the published model and leaves hints for the worker."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import insert, update
+
+from spanloop.errors import SpanloopError
+from spanloop.service.job_process import JobProcess
+from spanloop.service.prelabels import log_prelabels
+from spanloop.service.store import Store
+from spanloop.service.tables import Hint, Project, QueuedTask, Topic
+from spanloop.settings import PROJECT_SETTINGS, Settings
+from spanloop.studio.client import Studio, StudioTimeout
+from spanloop.taggers import catalog
+from spanloop.taggers.base import Tagger
+from spanloop.text.spans import Span
+
+logger = logging.getLogger(__name__)
+
+# Label Studio gives /setup three seconds.
+_VERIFY_SECONDS = 1.2
+
+Adjust = Callable[[str, list[Span]], Iterable[Span]]
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.store = settings, Store(settings)
+        self.jobs = JobProcess(settings)
+        self._open = lru_cache(32)(lambda folder: catalog.load(folder, settings, load_encoder=self.jobs.encoder))
+
+    def project(self, studio_id: int, created: int, label_config: str) -> Project:
+        """The project that a request names. One we do not know must be found in the configured Label Studio."""
+        if (project := self.store.find(studio_id, created)) is None:
+            self._verify(studio_id, created)
+            project = self.store.add(studio_id, created, label_config)
+            self.jobs.wake()
+        return project
+
+    def setup(self, studio_id: int, created: int, label_config: str, extra_params: Any) -> str:
+        """Label Studio calls this before every task. Returns the model's version."""
+        self.settings.studio_access()
+        chosen = self.settings.for_project(extra_params)
+        params = {
+            name: value for name, value in chosen if name in PROJECT_SETTINGS and value != getattr(self.settings, name)
+        }
+        project = self.project(studio_id, created, label_config)
+        if not project.active or params != project.params:
+            self.store.update(project.id, active=True, params=params)
+        if not project.backend_id or (label_config, params) != (project.label_config, project.params):
+            self.hint(project, Topic.PROJECT, [None])
+        return project.model_version
+
+    def tagger(self, project: Project) -> Tagger | None:
+        return self._open(self.store.model_folder(project, project.fits)) if project.fingerprint else None
+
+    def hint(self, project: Project, topic: Topic, subjects: Sequence[int | None]) -> None:
+        with self.store.begin() as db:
+            db.execute(insert(Hint), [{"project_id": project.id, "topic": topic, "subject": one} for one in subjects])
+        self.jobs.wake()
+
+    def _verify(self, studio_id: int, created: int) -> None:
+        studio = Studio(self.settings, _VERIFY_SECONDS, retries=0)
+        try:
+            remote = studio.project(studio_id)
+        except StudioTimeout:
+            return  # it may be too busy waiting for us; the worker checks again
+        if remote.created != created:
+            raise SpanloopError(
+                f"project: project {studio_id} at {studio.url} is not the one that is calling. "
+                "Set LABEL_STUDIO_URL to the Label Studio that uses this backend."
+            )
+
+
+@dataclass(frozen=True)
+class LiveProject:
+    """One project, for the length of a request. This is what model.py works with."""
+
+    backend: Backend
+    project: Project
+
+    def predict(self, tasks: Sequence[Mapping[str, Any]], adjust: Adjust | None = None) -> list[Any]:
+        """For each task a prediction, or [] (which Label Studio does not store) if there is none to give.
+
+        `adjust` takes a text and the model's spans, and returns the spans to show.
+        """
+        project, now, texts = self.project, time.time(), {}
+        for index, task in enumerate(tasks):
+            try:
+                texts[index] = project.labeling.text_of(task["data"])
+            except SpanloopError as error:
+                logger.warning("Project %d, task %s: %s", project.studio_id, task["id"], error)
+        tagger = self.backend.tagger(project)
+        tagged = dict(zip(texts, tagger.tag(texts.values()), strict=True)) if tagger else {}
+        if adjust:
+            tagged = {index: list(adjust(text, tagged.get(index, []))) for index, text in texts.items()}
+        predictions: list[Any] = [[] for _ in tasks]
+        with self.backend.store.begin() as db:
+            for index, spans in tagged.items():
+                predictions[index] = {
+                    "model_version": project.model_version,
+                    "result": log_prelabels(db, project, tasks[index]["id"], texts[index], spans, now),
+                    "score": min((span.score or 0 for span in spans), default=None),
+                }
+            # Several tasks at once are a bulk action, and on nobody's screen.
+            if len(tasks) == 1:
+                pick = update(QueuedTask).filter_by(project_id=project.id, task_id=tasks[0]["id"])
+                if db.scalar(pick.values(served_at=now).returning(QueuedTask.task_id)):
+                    db.add(Hint(project_id=project.id, topic=Topic.QUEUE))
+        self.backend.jobs.wake()
+        return predictions
+
+    def notify(self, event: str, data: Mapping[str, Any]) -> None:
+        """Tell the worker where to look. `data` is the webhook's body."""
+        annotation, annotations = data.get("annotation") or {}, data.get("annotations")
+        if event in {"ANNOTATION_CREATED", "ANNOTATION_UPDATED"} and annotation.get("task"):
+            self.backend.hint(self.project, Topic.TASK, [annotation["task"]])
+        elif event == "ANNOTATIONS_DELETED" and annotations:
+            self.backend.hint(self.project, Topic.ANNOTATION, [deleted["id"] for deleted in annotations])
+        else:
+            self.backend.hint(self.project, Topic.PROJECT, [None])

@@ -1,0 +1,103 @@
+"""Connecting a project, noticing when its wiring changes, and handing it back."""
+
+from sqlalchemy import update
+
+from spanloop.errors import SpanloopError
+from spanloop.formats.labeling import parse_config
+from spanloop.service import history
+from spanloop.service.store import Store
+from spanloop.service.tables import Hint, Project, QueuedTask, Topic
+from spanloop.studio import wiring
+from spanloop.studio.client import Studio
+from spanloop.studio.queue_rows import retire_rows
+from spanloop.studio.records import StudioBackend, StudioProject
+
+
+def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | None) -> str | None:
+    """Wire a project. Returns what still stands in the way, if anything."""
+    remote = studio.project(studio_id)
+    parse_config(remote.label_config)
+    project = store.add(remote.id, remote.created, remote.label_config)
+    backends = studio.backends(remote.id)
+    ours = _find_ours(project, backends)
+    url = (backend_url or (ours.url if ours else "http://127.0.0.1:9090")).rstrip("/")
+    ours = ours or next((backend for backend in backends if backend.url.rstrip("/") == url), None)
+    _remember(store, project, remote, ours)
+    backend = wiring.register(studio, remote.id, url, store.settings.credentials, ours)
+    _wire(store, studio, project, backend)
+    with store.begin() as db:
+        db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
+    return _rival_notice(backends or [backend], backend)
+
+
+def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
+    """Remove the backend and restore the project's settings. What was learned stays, for a later `connect`."""
+    remote = studio.project(studio_id)
+    project = store.find(remote.id, remote.created)
+    if project is None:
+        raise SpanloopError(
+            f"Project {studio_id} was never connected from {store.settings.model_dir}. Check MODEL_DIR."
+        )
+    store.update(project.id, active=False, queue_title=None, phase="disconnected", notice=None, error=None)
+    ours = _find_ours(project, studio.backends(remote.id))
+    wiring.unwire(studio, remote.id, ours, project.previous_settings or {})
+    with store.begin() as db:
+        queued = [pick.task_id for pick in history.open_picks(db, project.id)]
+        db.execute(update(QueuedTask).filter_by(project_id=project.id).values(written=False))
+    if title := project.queue_title or (ours and ours.title):
+        retire_rows(studio, remote.id, queued, title)
+    store.update(project.id, active=False, backend_id=None, previous_settings=None)
+
+
+def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioProject) -> bool:
+    """Finish the wiring once, if that overrules nothing; later only report on it. Says if our backend is there."""
+    backends = studio.backends(remote.id)
+    ours = _find_ours(project, backends)
+    advice = f"Run `spanloop connect --project {remote.id}`."
+    if ours is None:
+        store.update(project.id, queue_title=None, notice=f"The project does not list this backend. {advice}")
+        return False
+    if project.backend_id != ours.id and len(backends) == 1 and remote.model_version in (None, "", ours.title):
+        _remember(store, project, remote, ours)
+        _wire(store, studio, project, ours)
+    elif project.backend_id != ours.id:
+        notice = f"The project has another backend or model version, so its order is left alone. {advice}"
+        store.update(project.id, queue_title=None, notice=notice)
+    elif remote.model_version != ours.title or remote.sampling != wiring.SAMPLING:
+        notice = f"The project's model version or task sampling was changed, so Spanloop no longer orders it. {advice}"
+        store.update(project.id, queue_title=None, notice=notice)
+    else:
+        store.update(project.id, queue_title=ours.title, notice=_rival_notice(backends, ours))
+    return True
+
+
+def _find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend | None:
+    """Label Studio keeps the version that each backend reported, and ours is unlike any other's."""
+    for backend in backends:
+        if (backend.model_version or "").startswith(project.version_prefix) or backend.id == project.backend_id:
+            return backend
+    return None
+
+
+def _remember(store: Store, project: Project, remote: StudioProject, ours: StudioBackend | None) -> None:
+    """Record the settings for `disconnect`, unless they are recorded and by now overwritten."""
+    previous = wiring.settings_of(remote)
+    if ours and remote.model_version == ours.title:
+        previous["model_version"] = ""  # adding the backend set it
+    with store.begin() as db:
+        unrecorded = update(Project).filter_by(id=project.id).where(Project.previous_settings.is_(None))
+        db.execute(unrecorded.values(previous_settings=previous))
+
+
+def _wire(store: Store, studio: Studio, project: Project, backend: StudioBackend) -> None:
+    wiring.wire(studio, project.studio_id, backend, store.settings.credentials)
+    store.update(project.id, active=True, backend_id=backend.id, queue_title=backend.title, notice=None)
+
+
+def _rival_notice(backends: list[StudioBackend], ours: StudioBackend) -> str | None:
+    if backends[0].id == ours.id:
+        return None
+    return (
+        f"Spanloop orders the tasks, but the pre-labels come from {backends[0].title!r}: Label Studio asks only "
+        "a project's first backend. Remove that one under Settings > Model."
+    )

@@ -1,0 +1,85 @@
+"""A project's stored record in the learner's terms: its examples, its picks and its pool."""
+
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import ColumnElement, and_, select
+from sqlalchemy.orm import Session
+
+from spanloop.learning.picks import Pick
+from spanloop.learning.pool import Entry
+from spanloop.service.store import Store
+from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
+from spanloop.text.spans import Example
+
+
+def task_of(table: type[Annotation] | type[QueuedTask]) -> ColumnElement[bool]:
+    return and_(Task.project_id == table.project_id, Task.id == table.task_id)
+
+
+def answers(db: Session, project_id: int) -> dict[int, Annotation]:
+    """For each task, the annotation that counts: ground truth, else the latest; none made on an older text."""
+    query = (
+        select(Annotation)
+        .filter_by(project_id=project_id, kind=Kind.ANSWER)
+        .join(Task, and_(task_of(Annotation), Task.text_hash == Annotation.text_hash, Task.problem.is_(None)))
+        .order_by(Annotation.ground_truth, Annotation.updated_at, Annotation.id)
+    )
+    return {annotation.task_id: annotation for annotation in db.scalars(query)}
+
+
+def examples(db: Session, project: Project) -> dict[int, Example]:
+    annotated = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.ANSWER)
+    texts = dict(
+        db.execute(select(Task.id, Task.text).filter_by(project_id=project.id).where(Task.id.in_(annotated))).all()
+    )
+    return {
+        task_id: Example(texts[task_id], tuple(answer.spans), frozenset(answer.labels))
+        for task_id, answer in answers(db, project.id).items()
+    }
+
+
+def picks(db: Session, project_id: int) -> dict[int, Pick]:
+    """A pick is closed once its task has left the pool: answered, skipped or deleted."""
+    edits = {task_id: answer.edits for task_id, answer in answers(db, project_id).items()}
+    query = (
+        select(QueuedTask.task_id, QueuedTask.round, QueuedTask.picked_by, QueuedTask.words, Task.in_pool)
+        .where(QueuedTask.project_id == project_id, QueuedTask.round.is_not(None))
+        .outerjoin(Task, task_of(QueuedTask))
+    )
+    return {
+        task_id: Pick(task_id, number, picked_by, words, not in_pool, edits.get(task_id))
+        for task_id, number, picked_by, words, in_pool in db.execute(query)
+    }
+
+
+def open_picks(db: Session, project_id: int) -> list[QueuedTask]:
+    """The queue, in order."""
+    query = select(QueuedTask).filter_by(project_id=project_id).join(Task, task_of(QueuedTask)).where(Task.in_pool)
+    return list(db.scalars(query.order_by(QueuedTask.score)))
+
+
+class StoredPool:
+    def __init__(self, store: Store, project_id: int) -> None:
+        self._store = store
+        self._tasks = select(Task.id, Task.position, Task.text).filter_by(project_id=project_id)
+
+    def around(self, position: float) -> Iterator[Entry]:
+        size = 2  # a random draw needs one task, a working set thousands
+        for after, until in (position, 1.0), (-1.0, position):
+            while True:
+                stretch = self._tasks.filter_by(in_pool=True).where(Task.position > after, Task.position <= until)
+                with self._store.begin() as db:
+                    page = [Entry(*row) for row in db.execute(stretch.order_by(Task.position).limit(size))]
+                if not page:
+                    break
+                yield from page
+                after, size = page[-1].position, min(2 * size, 128)
+
+    def texts(self, keys: Collection[int]) -> dict[int, str]:
+        ordered, texts = list(keys), {}
+        with self._store.begin() as db:
+            for first in range(0, len(ordered), 10_000):
+                # With in_pool in the query, SQLite would scan the ring instead of looking the keys up.
+                query = self._tasks.add_columns(Task.in_pool).where(Task.id.in_(ordered[first : first + 10_000]))
+                texts |= {key: text for key, _, text, in_pool in db.execute(query) if in_pool}
+        return texts

@@ -1,0 +1,110 @@
+"""The web process's handle on the job process, which does all the training and holds the only encoder."""
+
+import atexit
+import json
+import logging
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import safetensors.numpy
+from filelock import BaseFileLock, FileLock, Timeout
+
+from spanloop.errors import SpanloopError
+from spanloop.settings import Settings
+from spanloop.taggers.vector_cache import Vectors
+
+logger = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 2
+
+
+def worker_lock(settings: Settings) -> BaseFileLock:
+    return FileLock(settings.folder("state") / "worker.lock")
+
+
+def worker_is_running(settings: Settings) -> bool:
+    try:
+        with worker_lock(settings).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def check_folder_is_free(settings: Settings) -> None:
+    if worker_is_running(settings):
+        raise SpanloopError(f"Another Spanloop is using {settings.model_dir}. Stop it, or set another MODEL_DIR.")
+
+
+class JobProcess:
+    """Starts the worker, and starts it again if it dies."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._stopped = settings, False
+        self._asking = threading.Lock()
+        self._spawn()
+        threading.Thread(target=self._watch, daemon=True).start()
+        atexit.register(self.stop)
+
+    def wake(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError):  # a worker that is starting reads the hints anyway
+            os.write(self._process.stdin.fileno(), b"!")
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._process.terminate()
+        self._process.wait()
+
+    def encoder(self, name: str) -> "WorkerEncoder":
+        return WorkerEncoder(self, name)
+
+    def ask(self, request: bytes) -> bytes:
+        with self._asking:
+            connection = self._connection
+            try:
+                connection.send_bytes(request)
+                return connection.recv_bytes()
+            except (EOFError, OSError):
+                raise SpanloopError("The worker is restarting. Try again in a moment.") from None
+
+    def _spawn(self) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "spanloop.service.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | self._settings.as_environment(),
+                start_new_session=True,  # Ctrl-C is for the parent, which then stops it
+            )
+        assert self._process.stdin
+        os.set_blocking(self._process.stdin.fileno(), False)
+
+    def _watch(self) -> None:
+        while True:
+            status = self._process.wait()
+            time.sleep(_RESTART_SECONDS)
+            if self._stopped:
+                return
+            logger.error("The worker ended with status %d. Starting another.", status)
+            self._spawn()
+
+
+@dataclass
+class WorkerEncoder:
+    jobs: JobProcess
+    name: str
+    batch_words: int = 512
+
+    def encode(self, windows: Sequence[str]) -> list[Vectors]:
+        vectors = safetensors.numpy.load(self.jobs.ask(json.dumps([self.name, windows]).encode()))
+        if not vectors:
+            raise SpanloopError(f"The encoder {self.name!r} failed. The backend's log has the cause.")
+        return [vectors[str(index)] for index in range(len(windows))]

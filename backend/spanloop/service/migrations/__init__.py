@@ -1,0 +1,1 @@
+"""Database migrations, applied whenever the store is opened."""

@@ -1,0 +1,52 @@
+"""The log of pre-labels: writing an entry, and finding the one that an annotator started from."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy.orm import Session
+
+from spanloop.formats.labeling import Region
+from spanloop.service.store import digest
+from spanloop.service.tables import Prelabel, Project, QueuedTask
+from spanloop.studio.records import StudioAnnotation, StudioPrediction
+from spanloop.text.spans import Span
+
+# A region keeps its id when it is accepted or relabelled, so the id carries the entry's.
+_REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
+
+
+def log_prelabels(
+    db: Session, project: Project, task_id: int, text: str, spans: Iterable[Span], served_at: float | None
+) -> list[Region]:
+    """Log the spans, and return them as a Label Studio result."""
+    pick = db.get(QueuedTask, (project.id, task_id))
+    entry = Prelabel(
+        project_id=project.id,
+        task_id=task_id,
+        model_version=project.model_version,
+        text_hash=digest(text),
+        # The model may be a moment behind the config.
+        spans=[span for span in spans if span.label in project.labeling.labels],
+        picked_by=pick.picked_by if pick else None,
+        served_at=served_at,
+    )
+    db.add(entry)
+    db.flush()
+    return project.labeling.result_of(entry.spans, text, f"sl{entry.id}-")
+
+
+def find_shown(
+    annotation: StudioAnnotation, predictions: Sequence[StudioPrediction], log: Sequence[Prelabel]
+) -> Prelabel | None:
+    """The entry of the task's log, oldest first, that was on screen; None if it was none of ours."""
+    parent = next((row for row in predictions if row.id == annotation.parent_prediction), None)
+    by_id = {entry.id: entry for entry in log}
+    for region in (parent or annotation).result:
+        if (match := _REGION_ID.fullmatch(str(region.get("id")))) and int(match[1]) in by_id:
+            return by_id[int(match[1])]
+    if parent:
+        empty = [] if parent.result else [entry for entry in log if not entry.spans]
+        return max(empty, key=lambda entry: entry.model_version == parent.model_version, default=None)
+    # A resumed draft has no parent, and resuming may have fetched pre-labels that were never shown.
+    begun = (annotation.draft_created_at or annotation.created_at).timestamp()
+    return next((entry for entry in reversed(log) if entry.served_at and entry.served_at <= begun), None)

@@ -1,0 +1,163 @@
+"""One project's turn in the worker: take the hints, refit, then get on with the slower jobs.
+
+A job is a generator that pauses often, so that a new annotation never waits long for its refit.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sqlalchemy import delete, select, update
+
+from spanloop.errors import SpanloopError
+from spanloop.formats.labeling import parse_config
+from spanloop.learning.learner import Learner
+from spanloop.service import history, models
+from spanloop.service.connection import check_wiring
+from spanloop.service.mirror import Mirror
+from spanloop.service.queueing import Queue
+from spanloop.service.store import Store
+from spanloop.service.tables import Annotation, Hint, Project, Task, Topic
+from spanloop.studio.client import Studio
+from spanloop.studio.records import StudioProject
+
+logger = logging.getLogger(__name__)
+
+_FIRST_RETRY_SECONDS = 0.5
+# Jobs, most urgent first. Each is named by the phase that status shows.
+QUEUEING, SYNCING, ENCODING = _JOBS = "writing the queue", "syncing", "encoding"
+
+
+class ProjectLoop:
+    def __init__(self, store: Store, studio: Studio, project: Project) -> None:
+        self._store, self._studio, self._id, self._studio_id = store, studio, project.id, project.studio_id
+        self._learner = Learner(
+            history.StoredPool(store, project.id),
+            [],
+            settings=store.settings,
+            # Not the same draws again after a restart.
+            rng=np.random.default_rng([store.settings.for_project(project.params).seed, project.fits]),
+        )
+        self._learner.working_set.start = project.working_set_start
+        models.resume(store, project, self._learner)
+        self._queue = Queue(store, studio, project.id, self._learner)
+        self._jobs: dict[str, Iterator[None]] = {}
+        self._verified = False  # that this Label Studio holds the project we know by that number
+        self._next_sync = self._paused_until = 0.0
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+
+    def turn(self, hints: Sequence[Hint]) -> float:
+        """Work for a moment. Returns the seconds until there is more to do."""
+        began = time.monotonic()
+        if began < self._paused_until:
+            return self._paused_until - began
+        try:
+            if hints and self._verified:
+                self._take(hints)
+            elif hints and SYNCING not in self._jobs:
+                self._next_sync = 0
+            if self._next_sync <= began and SYNCING not in self._jobs:
+                self._jobs[SYNCING] = self._sync()
+            # The jobs get as long as the refit took, so that a stream of annotations cannot starve the queue.
+            self._work(until=2 * time.monotonic() - began)
+        except Exception as error:
+            self._fail(error)
+        return 0 if self._jobs else max(0, self._next_sync - time.monotonic())
+
+    def _take(self, hints: Sequence[Hint]) -> None:
+        subjects = {topic: {hint.subject or 0 for hint in hints if hint.topic == topic} for topic in Topic}
+        with self._store.begin() as db:
+            deleted = select(Annotation.task_id).filter_by(project_id=self._id)
+            task_ids = subjects[Topic.TASK].union(
+                db.scalars(deleted.where(Annotation.id.in_(subjects[Topic.ANNOTATION])))
+            )
+        if subjects[Topic.PROJECT]:
+            self._next_sync = 0
+        project = self._store.project(self._id)
+        for _ in Mirror(self._store, self._studio, project).refresh(task_ids):
+            pass
+        with self._store.begin() as db:
+            db.execute(delete(Hint).where(Hint.id.in_(hint.id for hint in hints)))
+        # Until the first sync is through, the examples and the pool are incomplete.
+        if project.synced_until:
+            self._learn(project, refit=bool(task_ids))
+
+    def _sync(self) -> Iterator[None]:
+        self._next_sync = time.monotonic() + self._store.settings.sync_seconds
+        remote, now = self._studio.project_and_time(self._studio_id)
+        project = self._store.project(self._id)
+        self._verified = remote.created == project.created
+        if not self._verified:
+            raise SpanloopError(
+                f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
+            )
+        self._adopt_config(project, remote)
+        if not check_wiring(self._store, self._studio, project, remote):
+            # The first /setup comes before Label Studio has saved the backend.
+            self._next_sync = min(self._next_sync, time.monotonic() + self._back_off())
+            return
+        yield
+        mirror = Mirror(self._store, self._studio, self._store.project(self._id))
+        yield from mirror.sync(now)
+        with self._store.begin() as db:
+            queued = [pick.task_id for pick in history.open_picks(db, self._id)]
+        yield from mirror.refresh(queued)
+        self._learn(self._store.project(self._id), refit=True)
+        self._store.update(self._id, error=None)
+        self._retry_seconds = _FIRST_RETRY_SECONDS
+
+    def _adopt_config(self, project: Project, remote: StudioProject) -> None:
+        if remote.label_config == project.label_config:
+            return
+        new, old = parse_config(remote.label_config), project.labeling
+        with self._store.begin() as db:
+            db.execute(update(Project).filter_by(id=self._id).values(label_config=remote.label_config))
+            if (new.data_key, new.from_name, new.aliases) != (old.data_key, old.from_name, old.aliases):
+                # Texts and spans may read differently now, so all count as changed.
+                db.execute(update(Project).filter_by(id=self._id).values(synced_until=None))
+                db.execute(update(Task).filter_by(project_id=self._id).values(updated_at=0))
+
+    def _learn(self, project: Project, refit: bool) -> None:
+        """The model is published first; the queue follows."""
+        self._learner.settings = self._store.settings.for_project(project.params)
+        if refit or not self._learner.labels:
+            models.refit(self._store, project, self._learner)
+        if QUEUEING not in self._jobs:
+            self._jobs[QUEUEING] = self._top_up()
+
+    def _top_up(self) -> Iterator[None]:
+        for _ in self._queue.top_up():
+            self._jobs.pop(ENCODING, None)  # a round moves the working set from under it
+            yield
+        if ENCODING not in self._jobs:
+            self._jobs[ENCODING] = self._queue.read_ahead()
+
+    def _work(self, until: float) -> None:
+        while phase := next((phase for phase in _JOBS if phase in self._jobs), None):
+            self._store.update(self._id, phase=phase)
+            try:
+                next(self._jobs[phase])
+            except StopIteration:
+                del self._jobs[phase]
+                if not self._jobs:
+                    self._store.update(self._id, phase="idle")
+            if time.monotonic() >= until:
+                return
+
+    def _fail(self, error: Exception) -> None:
+        """Begin again from a sync, after a pause. Other projects carry on."""
+        expected = isinstance(error, SpanloopError)
+        message = str(error) if expected else f"{type(error).__name__}; the backend's log has the details."
+        self._jobs.clear()
+        self._paused_until = self._next_sync = time.monotonic() + self._back_off()
+        if message != self._store.project(self._id).error:
+            logger.error("Project %d: %s", self._studio_id, message, exc_info=not expected)
+        self._store.update(self._id, phase="waiting to retry", error=message)
+
+    def _back_off(self) -> float:
+        seconds, self._retry_seconds = (
+            self._retry_seconds,
+            min(2 * self._retry_seconds, self._store.settings.sync_seconds),
+        )
+        return seconds

@@ -1,0 +1,140 @@
+"""Keeping Label Studio's queue topped up.
+
+The next batch is picked as late as is safe, so that a recent model picks it. Behind the picks waits a reserve of
+random tasks, since Label Studio tells an annotator that no work is left when every queued task is someone else's.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from sqlalchemy import func, select, update
+
+from spanloop.learning.learner import Learner
+from spanloop.service import history
+from spanloop.service.prelabels import log_prelabels
+from spanloop.service.store import Store
+from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask, Task
+from spanloop.studio.client import Studio, StudioError
+from spanloop.studio.queue_rows import LAST_SCORE, score_of, write_row
+from spanloop.text.words import split_words
+
+# Someone who submitted or was served a task this lately may ask for another at any moment.
+_ACTIVE_SECONDS = 600
+_MIN_RESERVE = 10
+
+
+class Queue:
+    def __init__(self, store: Store, studio: Studio, project_id: int, learner: Learner) -> None:
+        self._store, self._studio, self._project_id, self._learner = store, studio, project_id, learner
+
+    def top_up(self) -> Iterator[None]:
+        """Pick and write until the queue is deep enough, pausing after each slow step."""
+        exhausted = False
+        while (project := self._store.project(self._project_id)).queue_title:
+            with self._store.begin() as db:
+                queue = history.open_picks(db, project.id)
+            annotators = self._annotators(queue)
+            picks = [pick for pick in queue if pick.picked_by != RESERVE]
+            reserve = [pick for pick in queue if pick.picked_by == RESERVE]
+            # With no model yet, the second batch is worth waiting for.
+            low_water = annotators + 1 if self._learner.tagger.trained else 0
+            shortfall = (
+                max(_MIN_RESERVE, self._learner.settings.batch)
+                + annotators
+                - sum(not pick.served_at for pick in reserve)
+            )
+            if pick := next((pick for pick in picks if not pick.written), None):
+                yield from self._write(pick)
+            elif not exhausted and sum(not pick.served_at for pick in picks) <= low_water:
+                self._store.update(project.id, phase="choosing tasks")
+                self._restore_picks()
+                yield from self._learner.get_ready()
+                exhausted = not self._run_round()
+            elif pick := next((pick for pick in reserve if not pick.written), None):
+                yield from self._write(pick)
+            elif shortfall <= 0 or not self._add_reserve(project, shortfall, {pick.task_id for pick in reserve}):
+                return
+            yield
+
+    def read_ahead(self) -> Iterator[None]:
+        """Encode the queued tasks, and then the candidates for the next round."""
+        with self._store.begin() as db:
+            queue = history.open_picks(db, self._project_id)
+        for pick in queue:
+            yield from self._learner.featurizer.prepare(self._learner.pool.texts([pick.task_id]).values())
+        self._restore_picks()
+        yield from self._learner.working_set.grow()
+
+    def _restore_picks(self) -> None:
+        with self._store.begin() as db:
+            self._learner.picks = history.picks(db, self._project_id)
+
+    def _annotators(self, queue: list[QueuedTask]) -> int:
+        lately = time.time() - _ACTIVE_SECONDS
+        query = select(func.count(Annotation.annotator.distinct())).where(Annotation.updated_at > lately)
+        with self._store.begin() as db:
+            submitting = db.scalar(query.where(Annotation.project_id == self._project_id)) or 0
+        return max(1, submitting, sum((pick.served_at or 0) > lately for pick in queue))
+
+    def _run_round(self) -> bool:
+        self._restore_picks()
+        place = len(self._learner.picks)
+        batch = self._learner.pick()
+        with self._store.begin() as db:
+            for offset, pick in enumerate(batch):
+                # A task from the reserve moves up, by a second row.
+                db.merge(
+                    QueuedTask(
+                        project_id=self._project_id,
+                        task_id=pick.key,
+                        round=pick.round,
+                        picked_by=pick.picked_by,
+                        words=pick.words,
+                        score=score_of(place + offset),
+                        written=False,
+                    )
+                )
+            start = self._learner.working_set.start
+            db.execute(update(Project).filter_by(id=self._project_id).values(working_set_start=start))
+        return bool(batch)
+
+    def _add_reserve(self, project: Project, count: int, excluded: set[int]) -> bool:
+        self._restore_picks()
+        drawn = list(islice(self._learner.draw(excluded), count))
+        with self._store.begin() as db:
+            db.add_all(
+                QueuedTask(
+                    project_id=project.id,
+                    task_id=entry.key,
+                    picked_by=RESERVE,
+                    words=len(split_words(entry.text)),
+                    score=LAST_SCORE,
+                )
+                for entry in drawn
+            )
+        return bool(drawn)
+
+    def _write(self, pick: QueuedTask) -> Iterator[None]:
+        """The row carries pre-labels too, since Quick View shows it and does not call /predict."""
+        if (text := self._learner.pool.texts([pick.task_id]).get(pick.task_id)) is None:
+            return
+        if self._learner.tagger.trained:
+            yield from self._learner.featurizer.prepare([text])
+        project, result = self._store.project(self._project_id), []
+        if not project.queue_title:
+            return
+        if self._learner.tagger.trained:
+            [spans] = self._learner.tag([text])
+            with self._store.begin() as db:
+                result = log_prelabels(db, project, pick.task_id, text, spans, served_at=None)
+        try:
+            write_row(self._studio, pick.task_id, project.queue_title, pick.score, result)
+            outcome = update(QueuedTask).filter_by(task_id=pick.task_id).values(written=True)
+        except StudioError as error:
+            if error.status != 400:
+                raise
+            # Most likely the task was just deleted, which the next sync will find.
+            outcome = update(Task).filter_by(id=pick.task_id).values(in_pool=False, problem=str(error), updated_at=0)
+        with self._store.begin() as db:
+            db.execute(outcome.filter_by(project_id=project.id))

@@ -1,0 +1,90 @@
+"""Where a project stands, read from the store alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from spanloop.errors import SpanloopError
+from spanloop.learning.forecaster import EWAF
+from spanloop.learning.picks import settled_rounds
+from spanloop.service import history
+from spanloop.service.job_process import worker_is_running
+from spanloop.service.store import Store
+from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
+from spanloop.strategies import EXPERTS
+
+
+@dataclass(frozen=True)
+class Status:
+    """docs/commands.md explains each field."""
+
+    project: int
+    phase: str
+    tasks: int
+    labelled: int
+    skipped: int
+    edits: int
+    model_version: str
+    model_folder: str | None
+    trained_on: int
+    rounds: int
+    experts: dict[str, float]
+    picked_by: dict[str, int]
+    queue: list[int]
+    problems: list[str]
+
+
+def find_project(store: Store, studio_id: int | None) -> Project:
+    """The project with that number, or the only one."""
+    with store.begin() as db:
+        numbers = sorted(set(db.scalars(select(Project.studio_id))))
+    if studio_id is None and len(numbers) == 1:
+        [studio_id] = numbers
+    if studio_id is not None and (project := store.find(studio_id)):
+        return project
+    if not numbers:
+        raise SpanloopError(
+            f"{store.settings.model_dir} holds no project. Set MODEL_DIR as the backend has it, or run `spanloop connect`."
+        )
+    raise SpanloopError(f"Give --project with one of the projects in {store.settings.model_dir}: {str(numbers)[1:-1]}.")
+
+
+def status_of(store: Store, project: Project) -> Status:
+    with store.begin() as db:
+        answers = history.answers(db, project.id)
+        rounds = settled_rounds(history.picks(db, project.id).values(), EXPERTS)
+        pickers = dict(
+            db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
+        )
+        skips = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.SKIP)
+        faults = select(Task.problem, func.count(), func.min(Task.id)).filter_by(project_id=project.id)
+        groups = db.execute(faults.group_by(Task.problem)).all()
+        problems = [project.error, project.notice]
+        problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups if fault]
+        if ignored := project.labeling.ignored:
+            problems.append(f"Only the Labels tag {project.labeling.from_name!r} is learned, and not {list(ignored)}.")
+        if unknown := {span.label for answer in answers.values() for span in answer.spans} - set(
+            project.labeling.labels
+        ):
+            problems.append(f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}.")
+        return Status(
+            project=project.studio_id,
+            phase="disconnected"
+            if not project.active
+            else project.phase
+            if worker_is_running(store.settings)
+            else "backend not running",
+            tasks=sum(count for _, count, _ in groups),
+            labelled=len(answers),
+            skipped=len(set(db.scalars(skips)) - answers.keys()),
+            edits=sum(answer.edits or 0 for answer in answers.values()),
+            model_version=project.model_version,
+            model_folder=str(store.model_folder(project, project.fits)) if project.fingerprint else None,
+            trained_on=project.trained_on,
+            rounds=len(rounds),
+            experts=EWAF().weights(list(EXPERTS), rounds),
+            picked_by=dict(Counter(pickers.get(task_id, "nobody") for task_id in answers)),
+            queue=[pick.task_id for pick in history.open_picks(db, project.id) if pick.written],
+            problems=[problem for problem in problems if problem],
+        )

@@ -1,0 +1,76 @@
+"""The database, and the folders beside it."""
+
+import hashlib
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from sqlalchemy import URL, create_engine, event, select, update
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import Session, sessionmaker
+
+from spanloop.errors import SpanloopError
+from spanloop.service.tables import Project
+from spanloop.settings import Settings
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.folder = settings.folder("state")
+        url = URL.create("sqlite", database=str(self.folder / "spanloop.sqlite3"))
+        # Without hide_parameters a database error would put task text in the log.
+        self.engine = create_engine(url, connect_args={"timeout": 30}, hide_parameters=True, max_overflow=-1)
+        event.listen(self.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._migrate()
+
+    def begin(self) -> AbstractContextManager[Session]:
+        """One transaction. Keep it short, and call neither Label Studio nor a model inside it."""
+        return self._sessions.begin()
+
+    def project(self, project_id: int) -> Project:
+        with self.begin() as db:
+            return db.get_one(Project, project_id)
+
+    def find(self, studio_id: int, created: int | None = None) -> Project | None:
+        """By Label Studio's number; the newest, unless the creation time is given."""
+        query = select(Project).filter_by(studio_id=studio_id).order_by(Project.created.desc())
+        with self.begin() as db:
+            return db.scalar(query if created is None else query.filter_by(created=created))
+
+    def add(self, studio_id: int, created: int, label_config: str) -> Project:
+        """The project, new unless another process was first."""
+        with self.begin() as db:
+            identity = {"studio_id": studio_id, "created": created}
+            db.execute(insert(Project).values(**identity, label_config=label_config).on_conflict_do_nothing())
+            return db.scalars(select(Project).filter_by(**identity)).one()
+
+    def update(self, project_id: int, **values: Any) -> None:
+        with self.begin() as db:
+            db.execute(update(Project).filter_by(id=project_id).values(**values))
+
+    def model_folder(self, project: Project, fits: int) -> Path:
+        return self.settings.folder("models") / f"{project.studio_id}-{project.tag}" / str(fits)
+
+    def _migrate(self) -> None:
+        with FileLock(self.folder / "migration.lock"), self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("BEGIN")  # the driver would commit each CREATE on its own
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "spanloop.service:migrations")
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise SpanloopError(
+                    f"The database in {self.folder} is from a newer release ({error}). Upgrade Spanloop."
+                ) from None
+            connection.commit()
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()

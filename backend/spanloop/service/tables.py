@@ -1,0 +1,169 @@
+"""What is stored. Tasks and annotations mirror Label Studio; picks and pre-labels are known only here.
+
+Times are seconds since the epoch. A change to these tables needs a migration.
+"""
+
+import secrets
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Dialect, Double, ForeignKey, Index, String, TypeDecorator, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from spanloop.formats.labeling import Labeling, parse_config
+from spanloop.text.spans import Span
+
+# Random tasks at the very end of the queue, which are served only when the picks run out.
+RESERVE = "reserve"
+
+
+class Kind(StrEnum):
+    ANSWER = "answer"
+    SKIP = "skip"
+    CONVERTED = "converted"  # a prediction that no person has looked at
+
+
+class Topic(StrEnum):
+    TASK = "task"  # `subject` is a task that changed
+    ANNOTATION = "annotation"  # `subject` is an annotation that was deleted
+    PROJECT = "project"  # anything may have changed
+    QUEUE = "queue"  # a queued task was served
+
+
+class Spans(TypeDecorator[list[Span]]):
+    impl, cache_ok = JSON, True
+
+    def process_bind_param(self, value: Sequence[Span] | None, dialect: Dialect) -> Any:
+        return [[span.start, span.end, span.label, span.score] for span in value or ()]
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> list[Span]:
+        return [Span(*fields) for fields in value or ()]
+
+
+class Table(DeclarativeBase):
+    type_annotation_map = {  # noqa: RUF012
+        float: Double,
+        list[Span]: Spans,
+        list[str]: JSON,
+        dict[str, Any]: JSON(none_as_null=True),
+    }
+
+
+def _project_key() -> Mapped[int]:
+    return mapped_column(ForeignKey("projects.id"), primary_key=True)
+
+
+class Project(Table):
+    __tablename__ = "projects"
+    __table_args__ = (UniqueConstraint("studio_id", "created"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # A new Label Studio counts its projects from 1 again, so the creation time is part of the identity.
+    studio_id: Mapped[int] = mapped_column(BigInteger)
+    created: Mapped[int] = mapped_column(BigInteger)
+    # Keeps version strings unique if this database is ever started afresh.
+    tag: Mapped[str] = mapped_column(default=lambda: secrets.token_hex(3))
+    label_config: Mapped[str]
+    params: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+    active: Mapped[bool] = mapped_column(default=True)
+    backend_id: Mapped[int | None]  # set once the wiring is finished
+    queue_title: Mapped[str | None]  # the version of queue rows; None while the order is not ours to set
+    previous_settings: Mapped[dict[str, Any] | None]
+
+    synced_until: Mapped[float | None]  # by Label Studio's clock
+    working_set_start: Mapped[float] = mapped_column(default=0.0)
+    fits: Mapped[int] = mapped_column(default=0)
+    fingerprint: Mapped[str | None]  # of what the served model learned; None if there is no model
+    trained_on: Mapped[int] = mapped_column(default=0)
+
+    phase: Mapped[str] = mapped_column(default="waiting for the worker")
+    notice: Mapped[str | None]  # about the wiring
+    error: Mapped[str | None]  # the worker's last failure, until a sync succeeds
+
+    @property
+    def version_prefix(self) -> str:
+        return f"spanloop-{self.tag}-"
+
+    @property
+    def model_version(self) -> str:
+        return f"{self.version_prefix}{self.fits}"
+
+    @property
+    def labeling(self) -> Labeling:
+        return parse_config(self.label_config)
+
+
+class Task(Table):
+    __tablename__ = "tasks"
+    __table_args__ = (Index("tasks_ring", "project_id", "in_pool", "position"),)
+
+    project_id: Mapped[int] = _project_key()
+    id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    position: Mapped[float]
+    in_pool: Mapped[bool]  # readable, and with no annotation of any kind
+    updated_at: Mapped[float]
+    problem: Mapped[str | None]
+    text_hash: Mapped[str]
+    text: Mapped[str]  # last, so that reading the other columns never walks through a long text
+
+
+class Annotation(Table):
+    __tablename__ = "annotations"
+    __table_args__ = (Index("annotations_task", "project_id", "task_id"),)
+
+    project_id: Mapped[int] = _project_key()
+    id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    task_id: Mapped[int] = mapped_column(BigInteger)
+    annotator: Mapped[int | None]
+    kind: Mapped[Kind] = mapped_column(String)
+    ground_truth: Mapped[bool]
+    spans: Mapped[list[Span]]
+    # The text and the labels on offer when it was last saved.
+    text_hash: Mapped[str]
+    labels: Mapped[list[str]]
+    updated_at: Mapped[float]
+    lead_time: Mapped[float | None]
+    prelabel_id: Mapped[int | None]  # what the annotator started from, if it was ours
+    edits: Mapped[int | None]
+
+
+class Prelabel(Table):
+    __tablename__ = "prelabels"
+    __table_args__ = (Index("prelabels_task", "project_id", "task_id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    task_id: Mapped[int] = mapped_column(BigInteger)
+    model_version: Mapped[str]
+    text_hash: Mapped[str]
+    spans: Mapped[list[Span]]
+    picked_by: Mapped[str | None]
+    served_at: Mapped[float | None]  # None for the copy in a queue row, which only Quick View shows
+
+
+class QueuedTask(Table):
+    """A pick, and its row in Label Studio's queue."""
+
+    __tablename__ = "picks"
+
+    project_id: Mapped[int] = _project_key()
+    task_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    round: Mapped[int | None]  # None in the reserve
+    picked_by: Mapped[str]
+    words: Mapped[int]
+    score: Mapped[float]
+    written: Mapped[bool] = mapped_column(default=False)
+    served_at: Mapped[float | None]
+
+
+class Hint(Table):
+    """Something that the worker should look at. It never believes a webhook, but asks Label Studio."""
+
+    __tablename__ = "hints"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    topic: Mapped[Topic] = mapped_column(String)
+    subject: Mapped[int | None] = mapped_column(BigInteger)

@@ -1,0 +1,156 @@
+"""Settings, from the environment and from a project's extra params."""
+
+import ipaddress
+import json
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from spanloop.errors import SpanloopError, describe
+
+# The rest choose hosts, paths or code, so they are the operator's alone.
+PROJECT_SETTINGS = ("batch", "audit_share", "seed")
+
+LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)]
+
+
+class Settings(BaseSettings):
+    """See docs/settings.md. Keyword arguments win over the environment."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SPANLOOP_",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        hide_input_in_errors=True,
+        protected_namespaces=(),
+    )
+
+    label_studio_url: str | None = Field(None, validation_alias=AliasChoices("label_studio_url", "label_studio_host"))
+    label_studio_api_key: SecretStr | None = Field(None, validation_alias="label_studio_api_key")
+    model_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("spanloop"), validation_alias="model_dir"
+    )
+    basic_auth_user: str | None = Field(None, validation_alias="basic_auth_user")
+    basic_auth_pass: SecretStr | None = Field(None, validation_alias="basic_auth_pass")
+    log_level: LogLevel = Field("INFO", validation_alias="log_level")
+
+    encoder: str = "FacebookAI/xlm-roberta-base"
+    cache_words: int = Field(2_000_000, ge=1)
+    working_set_words: int = Field(60_000, ge=1)
+    sync_seconds: float = Field(30, gt=0)
+    batch: int = Field(10, ge=1, le=1000)
+    audit_share: float = Field(0.1, ge=0, le=1)
+    seed: int = Field(0, ge=0)
+
+    @field_validator("label_studio_url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url.strip(), re.IGNORECASE):
+            raise ValueError("must be an address such as http://localhost:8080, with no login in it")
+        return url and url.strip().rstrip("/")
+
+    @field_validator("label_studio_api_key")
+    @classmethod
+    def _check_token(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        value = token.get_secret_value().strip()
+        # An HTTP library would quote an illegal header, token and all, in its error.
+        if not re.fullmatch(r"[!-~]+", value):
+            raise ValueError("must be the token alone, with no spaces; copy it from Account & Settings")
+        return SecretStr(value)
+
+    @field_validator("model_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().resolve()
+
+    @field_validator("encoder")
+    @classmethod
+    def _absolute_if_folder(cls, encoder: str) -> str:
+        folder = Path(encoder).expanduser()
+        return str(folder.resolve()) if folder.is_dir() else encoder
+
+    @classmethod
+    def read(cls, **overrides: Any) -> Self:
+        """The environment, over the file that SPANLOOP_ENV_FILE names."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        try:
+            return cls(_env_file=os.environ.get("SPANLOOP_ENV_FILE"), **given)
+        except ValidationError as error:
+            named = re.sub(r"(^|; )(\w+):", lambda match: f"{match[1]}{variable(match[2])}:", describe(error))
+            raise SpanloopError(f"Bad setting. {named}.") from None
+
+    def for_project(self, extra_params: Any) -> Self:
+        """These settings under a project's extra params: a JSON object, or a string that holds one."""
+        try:
+            params = json.loads(extra_params.strip() or "{}") if isinstance(extra_params, str) else extra_params
+        except (ValueError, RecursionError) as error:
+            raise SpanloopError(f'extra_params: not JSON ({error}). Write it as {{"batch": 5}}.') from None
+        if not params:
+            return self
+        if not isinstance(params, dict):
+            raise SpanloopError('extra_params: must be a JSON object, such as {"batch": 5}.')
+        params = {name.lower().removeprefix("spanloop_"): value for name, value in params.items()}
+        if unknown := params.keys() - set(PROJECT_SETTINGS):
+            raise SpanloopError(
+                f"extra_params: a project cannot set {min(unknown)[:50]!r}. It can set {', '.join(PROJECT_SETTINGS)}."
+            )
+        try:
+            return type(self)(**self.model_dump() | params)
+        except ValidationError as error:
+            raise SpanloopError(f"extra_params.{describe(error)}.") from None
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child process these same settings."""
+        return {
+            variable(name): value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+            for name, value in self
+            if value is not None
+        }
+
+    def studio_access(self) -> tuple[str, str]:
+        """Label Studio's address and token, without which tasks can be neither listed nor ordered."""
+        if not (self.label_studio_url and self.label_studio_api_key):
+            given = {"LABEL_STUDIO_URL": self.label_studio_url, "LABEL_STUDIO_API_KEY": self.label_studio_api_key}
+            raise SpanloopError(
+                f"Set {' and '.join(name for name, value in given.items() if not value)}. Spanloop needs "
+                "Label Studio's address, and a token from its Account & Settings page."
+            )
+        return self.label_studio_url, self.label_studio_api_key.get_secret_value()
+
+    @property
+    def credentials(self) -> tuple[str, str] | None:
+        """The login that the backend asks of its callers."""
+        if self.basic_auth_user and self.basic_auth_pass:
+            return self.basic_auth_user, self.basic_auth_pass.get_secret_value()
+        if self.basic_auth_user or self.basic_auth_pass:
+            raise SpanloopError("Only one of BASIC_AUTH_USER and BASIC_AUTH_PASS is set. Set both, or neither.")
+        return None
+
+    def folder(self, name: str) -> Path:
+        """A folder in MODEL_DIR that only its owner can enter, since texts may be confidential."""
+        self.model_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.model_dir / name
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+
+def variable(name: str) -> str:
+    """The environment variable of a setting."""
+    field = Settings.model_fields.get(name)
+    shared_name = field is None or isinstance(field.validation_alias, str | AliasChoices)
+    return name.upper() if shared_name else f"SPANLOOP_{name.upper()}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

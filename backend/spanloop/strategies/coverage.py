@@ -1,0 +1,22 @@
+"""Coverage of uncertain words: texts that settle many words which the model doubts across the pool."""
+
+import numpy as np
+from scipy import sparse
+
+from spanloop.strategies.base import Candidates, greedy
+from spanloop.taggers.chain import Doubles
+
+
+def coverage(candidates: Candidates, rng: np.random.Generator) -> Doubles:
+    _, kinds = np.unique(np.concatenate(candidates.word_hashes), return_inverse=True)
+    doubt = np.concatenate([reading.doubt for reading in candidates.readings]).clip(0)
+    # An occurrence is worth its own doubt, and more when the same word is doubted elsewhere.
+    doubts = sparse.csr_array((doubt, kinds, np.append(0, candidates.words.cumsum())))
+    worth = np.sqrt(1 + np.bincount(kinds, doubt))
+    doubts.sum_duplicates()
+    doubts.data = doubts.data.clip(max=1)
+
+    def take(index: int) -> None:
+        worth[doubts.indices[doubts.indptr[index] : doubts.indptr[index + 1]]] = 0
+
+    return greedy(len(candidates), lambda: candidates.per_cost(doubts @ worth), take)

@@ -1,0 +1,82 @@
+"""The settings in Label Studio that hand a project's order and pre-labels to a backend."""
+
+import base64
+from typing import Any
+
+from spanloop.errors import SpanloopError
+from spanloop.studio.client import Studio, StudioError
+from spanloop.studio.records import StudioBackend, StudioProject
+
+TITLE = "Spanloop"
+# Under it the task with the lowest score among predictions of the project's model version comes next.
+SAMPLING = "Uncertainty sampling"
+
+Credentials = tuple[str, str] | None
+
+
+def register(
+    studio: Studio, project_id: int, url: str, credentials: Credentials, existing: StudioBackend | None
+) -> StudioBackend:
+    """Add the backend, or bring its address and login up to date. Label Studio calls it before it answers."""
+    body: dict[str, Any] = {"project": project_id, "url": url, "auth_method": "BASIC_AUTH" if credentials else "NONE"}
+    if credentials:
+        body["basic_auth_user"], body["basic_auth_pass"] = credentials
+    try:
+        if existing is None:
+            return StudioBackend.model_validate(studio.call("POST", "/api/ml/", body | {"title": TITLE}))
+        backend = StudioBackend.model_validate(studio.call("PATCH", f"/api/ml/{existing.id}", body))
+    except StudioError as error:
+        if error.status == 403:
+            raise SpanloopError(
+                f"{error}\nLabel Studio refuses backends on local or private addresses such as {url}, unless it is "
+                "started with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false. Those let its users make it "
+                "call any address on your network, so set them only if you trust them all."
+            ) from None
+        if error.status == 400:
+            raise SpanloopError(
+                f"{error}\nCheck that `spanloop serve` is running with the same BASIC_AUTH_USER and BASIC_AUTH_PASS, "
+                f"and that {url} (--backend-url) is its address as Label Studio sees it."
+            ) from None
+        raise
+    if backend.webhook_url != existing.webhook_url:
+        _remove_webhooks(studio, project_id, existing)
+    return backend
+
+
+def settings_of(project: StudioProject) -> dict[str, Any]:
+    """What `wire` overwrites."""
+    return project.model_dump(include={"sampling", "model_version", "show_collab_predictions"})
+
+
+def wire(studio: Studio, project_id: int, backend: StudioBackend, credentials: Credentials) -> None:
+    # The backend's login is not sent with webhooks.
+    login = credentials and base64.b64encode(":".join(credentials).encode()).decode()
+    headers = {"Authorization": f"Basic {login}"} if login else {}
+    webhook = {"is_active": True, "send_payload": True, "send_for_all_actions": True}
+    webhooks = studio.webhooks(project_id, backend)
+    for old in webhooks:
+        studio.call("PATCH", f"/api/webhooks/{old.id}/", webhook | {"headers": old.headers | headers})
+    if not webhooks:
+        studio.call(
+            "POST", "/api/webhooks/", webhook | {"project": project_id, "url": backend.webhook_url, "headers": headers}
+        )
+    settings = {"sampling": SAMPLING, "model_version": backend.title, "show_collab_predictions": True}
+    studio.call("PATCH", f"/api/projects/{project_id}/", settings)
+
+
+def unwire(studio: Studio, project_id: int, backend: StudioBackend | None, previous: dict[str, Any]) -> None:
+    if backend:
+        _remove_webhooks(studio, project_id, backend)
+        studio.call("DELETE", f"/api/ml/{backend.id}")
+    try:
+        studio.call("PATCH", f"/api/projects/{project_id}/", previous)
+    except StudioError as error:
+        if error.status != 400:
+            raise
+        # The earlier model is gone, and Label Studio accepts no version that it cannot find.
+        studio.call("PATCH", f"/api/projects/{project_id}/", previous | {"model_version": ""})
+
+
+def _remove_webhooks(studio: Studio, project_id: int, backend: StudioBackend) -> None:
+    for webhook in studio.webhooks(project_id, backend):
+        studio.call("DELETE", f"/api/webhooks/{webhook.id}/")

@@ -1,0 +1,1 @@
+"""Models that find spans, and the word vectors beneath them."""

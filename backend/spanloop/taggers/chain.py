@@ -1,0 +1,120 @@
+"""Exact inference in linear chains, many at a call.
+
+`emissions` is [word, tag] for all chains end to end, and chain i is the words from `bounds[i]` up to
+`bounds[i + 1]`. `transitions` is [previous tag, next tag], with an extra last row for the start of a chain.
+Both are log scores, and -inf forbids a tag or a step.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Bounds = NDArray[np.int64]
+
+
+class Posterior(NamedTuple):
+    log_partition: Doubles  # [chain]
+    marginals: Floats  # [word, tag]
+    steps: Doubles  # the expected count of each transition, over all chains
+
+
+class BestPaths(NamedTuple):
+    tags: NDArray[np.int32]  # [word]
+    scores: Doubles  # [chain]
+
+
+def forward_backward(emissions: Floats, transitions: Doubles, bounds: Bounds) -> Posterior:
+    posterior = Posterior(np.zeros(len(bounds) - 1), np.empty_like(emissions), np.zeros_like(transitions))
+    _forward_backward(emissions, np.exp(transitions), bounds, *posterior)
+    return posterior
+
+
+def viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds) -> BestPaths:
+    paths = BestPaths(np.empty(len(emissions), dtype=np.int32), np.zeros(len(bounds) - 1))
+    _viterbi(emissions, transitions, bounds, *paths)
+    return paths
+
+
+# With a signature the kernels compile on import, and never in a request.
+@numba.njit(
+    "void(f4[:,::1], f8[:,::1], i8[::1], f8[::1], f4[:,::1], f8[:,::1])", cache=True, nogil=True, error_model="numpy"
+)
+def _forward_backward(  # noqa: C901
+    emissions: Floats, moves: Doubles, bounds: Bounds, log_partition: Doubles, marginals: Floats, steps: Doubles
+) -> None:
+    # Works on probabilities rescaled at each word, which needs one exp a tag instead of one a pair of tags.
+    size = emissions.shape[1]
+    longest = np.diff(bounds).max() if len(bounds) > 1 else 0
+    alpha, weight = np.empty((longest, size)), np.empty((longest, size))
+    beta, onward = np.empty(size), np.empty(size)
+    moves_back = np.ascontiguousarray(moves[:size].T)
+    for chain in range(len(bounds) - 1):
+        first, length = bounds[chain], bounds[chain + 1] - bounds[chain]
+        for word in range(length):
+            for tag in range(size):
+                onward[tag] = moves[size, tag] if word == 0 else 0.0
+            for previous in range(size if word else 0):
+                mass = alpha[word - 1, previous]
+                if mass > 0.0:
+                    for tag in range(size):
+                        onward[tag] += mass * moves[previous, tag]
+            peak = -np.inf
+            for tag in range(size):
+                if onward[tag] > 0.0:
+                    peak = max(peak, emissions[first + word, tag])
+            total = 0.0
+            for tag in range(size):
+                possible = onward[tag] > 0.0 and emissions[first + word, tag] > -np.inf
+                weight[word, tag] = np.exp(emissions[first + word, tag] - peak) if possible else 0.0
+                total += onward[tag] * weight[word, tag]
+            for tag in range(size):
+                weight[word, tag] /= total
+                alpha[word, tag] = onward[tag] * weight[word, tag]
+            log_partition[chain] += np.log(total) + peak
+        beta[:] = 1.0
+        for word in range(length - 1, -1, -1):
+            for tag in range(size):
+                marginals[first + word, tag] = alpha[word, tag] * beta[tag]
+                onward[tag] = weight[word, tag] * beta[tag]
+                beta[tag] = 0.0
+            for tag in range(size):
+                mass = onward[tag]
+                if word == 0:
+                    steps[size, tag] += mass
+                elif mass > 0.0:
+                    for previous in range(size):
+                        beta[previous] += mass * moves_back[tag, previous]
+            for previous in range(size if word else 0):
+                mass = alpha[word - 1, previous]
+                if mass > 0.0:
+                    for tag in range(size):
+                        steps[previous, tag] += mass * onward[tag]
+    steps *= moves
+
+
+@numba.njit("void(f4[:,::1], f8[:,::1], i8[::1], i4[::1], f8[::1])", cache=True, nogil=True)
+def _viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds, tags: NDArray[np.int32], scores: Doubles) -> None:
+    size = emissions.shape[1]
+    came_from = np.zeros(emissions.shape, dtype=np.int32)
+    best, onward = np.empty(size), np.empty(size)
+    for chain in range(len(bounds) - 1):
+        first, stop = bounds[chain], bounds[chain + 1]
+        if first == stop:
+            continue
+        best[:] = transitions[size] + emissions[first]
+        for word in range(first + 1, stop):
+            onward[:] = -np.inf
+            for previous in range(size):
+                for tag in range(size):
+                    score = best[previous] + transitions[previous, tag]
+                    if score > onward[tag]:
+                        onward[tag], came_from[word, tag] = score, previous
+            for tag in range(size):
+                best[tag] = onward[tag] + emissions[word, tag]
+        tags[stop - 1], scores[chain] = best.argmax(), best.max()
+        for word in range(stop - 1, first, -1):
+            tags[word - 1] = came_from[word, tags[word]]

@@ -1,0 +1,131 @@
+"""Texts as numbers: from memory if they were used lately, else from the disk cache, else from the encoder."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
+
+from spanloop.settings import Settings
+from spanloop.taggers.spelling import Hashes, spelling_features
+from spanloop.taggers.vector_cache import VectorCache, Vectors
+from spanloop.text.spans import check_text
+from spanloop.text.words import Offsets, cut_windows, find_words, mend_surrogates, split_words
+
+# A working set and a sizeable training set: 400 MB at 768 dimensions.
+MEMORY_WORDS = 250_000
+# Longer inputs are worked through in chunks of this size, which is still enough to batch by length.
+CHUNK_CHARACTERS = 200_000
+
+Item = TypeVar("Item")
+
+
+class WindowEncoder(Protocol):
+    batch_words: int
+
+    def encode(self, windows: Sequence[str]) -> list[Vectors]: ...
+
+
+EncoderLoader = Callable[[str], WindowEncoder]
+
+
+@cached({}, condition=threading.Condition())
+def local_encoder(name: str) -> WindowEncoder:
+    """One copy a process, loaded on first use."""
+    from spanloop.taggers.encoder import Encoder
+
+    return Encoder(name)
+
+
+@dataclass(frozen=True)
+class Features:
+    """One row a word. A text with no words has vectors of no dimensions."""
+
+    words: Offsets
+    vectors: Vectors
+    spelling: Hashes
+
+    @cached_property
+    def embedding(self) -> NDArray[np.float32]:
+        return self.vectors.mean(axis=0, dtype=np.float32)
+
+
+class Featurizer:
+    def __init__(self, encoder: str, disk: VectorCache, load: EncoderLoader) -> None:
+        self.encoder, self._disk, self._load = encoder, disk, load
+        self._memory: LRUCache[str, Features] = LRUCache(MEMORY_WORDS, lambda features: len(features.words) + 1)
+        self._lock = threading.Lock()
+
+    def features(self, texts: Sequence[str]) -> list[Features]:
+        with self._lock:
+            found = {text: features for text in texts if (features := self._memory.get(text))}
+        for chunk in chunks(dict.fromkeys(text for text in texts if text not in found), len):
+            found |= self._build(chunk)
+        return [found[text] for text in texts]
+
+    def prepare(self, texts: Iterable[str]) -> Iterator[None]:
+        """Encode ahead of need, pausing after each batch so that the caller can do more urgent work."""
+        windows = {window for text in texts if text not in self._memory for window in _parse(text)[1]}
+        for _ in self._encode([window for window in windows if window not in self._disk]):
+            yield
+
+    def _build(self, texts: Sequence[str]) -> dict[str, Features]:
+        parsed = {text: _parse(text) for text in texts}
+        needed = {window for _, windows in parsed.values() for window in windows}
+        vectors = {window: stored for window in needed if (stored := self._disk.get(window)) is not None}
+        for batch in self._encode(needed - vectors.keys()):
+            vectors |= batch
+        built = {}
+        for text, (words, windows) in parsed.items():
+            rows = np.concatenate([vectors[window] for window in windows] or [np.empty((0, 0), np.float16)])
+            built[text] = Features(words, rows, spelling_features(split_words(mend_surrogates(text))))
+            if len(words) < MEMORY_WORDS:
+                with self._lock:
+                    self._memory[text] = built[text]
+        return built
+
+    def _encode(self, windows: Iterable[str]) -> Iterator[dict[str, Vectors]]:
+        ordered = sorted(windows, key=lambda window: (len(window), window))
+        if not ordered:
+            return
+        encoder = self._load(self.encoder)
+        for batch in chunks(ordered, lambda window: len(split_words(window)), encoder.batch_words):
+            encoded = dict(zip(batch, encoder.encode(batch), strict=True))
+            self._disk.put(encoded)
+            yield encoded
+
+
+def _parse(text: str) -> tuple[Offsets, list[str]]:
+    text = mend_surrogates(check_text(text))
+    words = find_words(text)
+    return words, list(cut_windows(text, words))
+
+
+def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUNK_CHARACTERS) -> Iterator[list[Item]]:
+    """Consecutive items, each chunk ending once its sizes reach the limit."""
+    chunk, total = [], 0
+    for item in items:
+        chunk.append(item)
+        total += size(item)
+        if total >= limit:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
+
+
+def shared_featurizer(
+    settings: Settings, encoder: str | None = None, load: EncoderLoader = local_encoder
+) -> Featurizer:
+    """The process's one featurizer for that encoder, which all projects share."""
+    return _open(encoder or settings.encoder, settings.folder("vectors"), settings.cache_words, load)
+
+
+@cache
+def _open(encoder: str, folder: Path, cache_words: int, load: EncoderLoader) -> Featurizer:
+    return Featurizer(encoder, VectorCache(folder, encoder, cache_words), load)

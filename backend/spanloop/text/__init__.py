@@ -1,0 +1,1 @@
+"""Spans, words, windows, tag schemes and metrics."""

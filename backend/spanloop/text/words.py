@@ -1,0 +1,62 @@
+"""Raw text in any script, cut into words and into windows of words."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+# One row a word: its start and end, in code points.
+Offsets = NDArray[np.int32]
+
+WINDOW_WORDS = 128
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# Korean has spaces, but a name and its particle share a word.
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}\p{{Hangul}}]]"
+_WORD = regex.compile(rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d\u00ad]*|(?=\S)\X", regex.VERSION1)
+_UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}\u3001-\u303f\uff01-\uff65]{{2}}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SENTENCE_ENDS = frozenset(".!?…。！？؟।።")
+
+
+def find_words(text: str) -> Offsets:
+    """A word is a run of letters and digits, or any other visible character, so that a span can end there."""
+    return np.array([match.span() for match in _WORD.finditer(text)], dtype=np.int32).reshape(-1, 2)
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def space_between(left: str, right: str) -> str:
+    """What stands between two tokens in running text: nothing, in scripts without spaces."""
+    return "" if not left or _UNSPACED_PAIR.fullmatch(left[-1] + right[0]) else " "
+
+
+def mend_surrogates(text: str) -> str:
+    """Half an emoji is legal in JSON but not in UTF-8. Replacing it moves no offset."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def cut_windows(text: str, words: Offsets) -> Iterator[str]:
+    """Stretches of at most WINDOW_WORDS words that hold each word once, cut after a sentence where one ends."""
+    first = 0
+    while first < len(words):
+        stop = len(words) if len(words) - first <= WINDOW_WORDS else first + _cut(text, words[first:])
+        yield text[words[first, 0] : words[stop - 1, 1]]
+        first = stop
+
+
+def _cut(text: str, words: Offsets) -> int:
+    ahead = words[: WINDOW_WORDS + 1].tolist()
+
+    def strength(stop: int) -> tuple[bool, bool, int]:
+        (start, end), (following, _) = ahead[stop - 1], ahead[stop]
+        gap = text[end:following]
+        # A full stop with no space after it is inside a number or an address.
+        ends_sentence = text[start:end] in _SENTENCE_ENDS and (bool(gap) or not text[start].isascii())
+        return ends_sentence or "\n" in gap, bool(gap), stop
+
+    return max(range(WINDOW_WORDS // 2, WINDOW_WORDS + 1), key=strength)
