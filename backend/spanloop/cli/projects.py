@@ -70,7 +70,7 @@ def status(
     weights = ", ".join(f"{name} {weight:.0%}" for name, weight in found.experts.items())
     typer.echo(
         f"Project {found.project}: {found.phase}\n"
-        f"Labelled: {found.labelled:,} of {found.tasks:,} tasks ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
+        f"Labelled: {found.labelled:,} of {found.tasks:,} ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
         f"Edits:    {found.edits:,} spans added to or removed from pre-labels\n"
         f"Model:    {found.model_version}, {model}\n"
         f"Experts:  {weights} ({found.rounds} rounds rewarded)"

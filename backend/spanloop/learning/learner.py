@@ -14,8 +14,8 @@ from spanloop.learning.picks import AUDIT, FIRST_BATCH, Pick, settled_rounds
 from spanloop.learning.pool import Entry, ListPool, Pool
 from spanloop.learning.working_set import WorkingSet
 from spanloop.settings import Settings
-from spanloop.strategies import EXPERTS, Strategy, variety
-from spanloop.strategies.base import Candidates
+from spanloop.strategies import EXPERTS, STRATEGIES
+from spanloop.strategies.base import Candidates, Strategy
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.features import shared_featurizer
@@ -111,7 +111,7 @@ class Learner:
             pass
         tagger = self._current_tagger()
         experts, weights = (
-            (self.experts, self.weights) if tagger.trained else ({FIRST_BATCH: variety}, {FIRST_BATCH: 1})
+            (self.experts, self.weights) if tagger.trained else ({FIRST_BATCH: STRATEGIES["variety"]}, {FIRST_BATCH: 1})
         )
         audit_share = self.settings.audit_share
         shares = {AUDIT: audit_share} | {name: weight * (1 - audit_share) for name, weight in weights.items()}

@@ -111,7 +111,7 @@ class LiveProject:
             if len(tasks) == 1:
                 pick = update(QueuedTask).filter_by(project_id=project.id, task_id=tasks[0]["id"])
                 if db.scalar(pick.values(served_at=now).returning(QueuedTask.task_id)):
-                    db.add(Hint(project_id=project.id, topic=Topic.QUEUE))
+                    db.add(Hint(project_id=project.id, topic=Topic.QUEUE, subject=tasks[0]["id"]))
         self.backend.jobs.wake()
         return predictions
 

@@ -27,7 +27,7 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     _wire(store, studio, project, backend)
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
-    return _rival_notice(backends or [backend], backend)
+    return _hindrance(studio, project, backends or [backend], backend)
 
 
 def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
@@ -67,7 +67,7 @@ def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioP
         notice = f"The project's model version or task sampling was changed, so Spanloop no longer orders it. {advice}"
         store.update(project.id, queue_title=None, notice=notice)
     else:
-        store.update(project.id, queue_title=ours.title, notice=_rival_notice(backends, ours))
+        store.update(project.id, queue_title=ours.title, notice=_hindrance(studio, project, backends, ours))
     return True
 
 
@@ -94,10 +94,15 @@ def _wire(store: Store, studio: Studio, project: Project, backend: StudioBackend
     store.update(project.id, active=True, backend_id=backend.id, queue_title=backend.title, notice=None)
 
 
-def _rival_notice(backends: list[StudioBackend], ours: StudioBackend) -> str | None:
-    if backends[0].id == ours.id:
-        return None
-    return (
-        f"Spanloop orders the tasks, but the pre-labels come from {backends[0].title!r}: Label Studio asks only "
-        "a project's first backend. Remove that one under Settings > Model."
-    )
+def _hindrance(studio: Studio, project: Project, backends: list[StudioBackend], ours: StudioBackend) -> str | None:
+    if backends[0].id != ours.id:
+        return (
+            f"Spanloop orders the tasks, but the pre-labels come from {backends[0].title!r}: Label Studio asks only "
+            "a project's first backend. Remove that one under Settings > Model."
+        )
+    if not studio.webhooks(project.studio_id, ours):
+        return (
+            f"There is no webhook to {ours.webhook_url}, so some changes are learned only at the next sync. "
+            "Label Studio wants a dot in its host name: give `spanloop connect` such a --backend-url."
+        )
+    return None

@@ -47,7 +47,7 @@ def picks(db: Session, project_id: int) -> dict[int, Pick]:
         .outerjoin(Task, task_of(QueuedTask))
     )
     return {
-        task_id: Pick(task_id, number, picked_by, words, not in_pool, edits.get(task_id))
+        task_id: Pick(task_id, number or 0, picked_by, words, not in_pool, edits.get(task_id))
         for task_id, number, picked_by, words, in_pool in db.execute(query)
     }
 
@@ -76,7 +76,8 @@ class StoredPool:
                 after, size = page[-1].position, min(2 * size, 128)
 
     def texts(self, keys: Collection[int]) -> dict[int, str]:
-        ordered, texts = list(keys), {}
+        ordered = list(keys)
+        texts: dict[int, str] = {}
         with self._store.begin() as db:
             for first in range(0, len(ordered), 10_000):
                 # With in_pool in the query, SQLite would scan the ring instead of looking the keys up.

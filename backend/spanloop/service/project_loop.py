@@ -67,11 +67,14 @@ class ProjectLoop:
 
     def _take(self, hints: Sequence[Hint]) -> None:
         subjects = {topic: {hint.subject or 0 for hint in hints if hint.topic == topic} for topic in Topic}
+        task_ids = subjects[Topic.TASK]
         with self._store.begin() as db:
-            deleted = select(Annotation.task_id).filter_by(project_id=self._id)
-            task_ids = subjects[Topic.TASK].union(
-                db.scalars(deleted.where(Annotation.id.in_(subjects[Topic.ANNOTATION])))
-            )
+            deleted = select(Annotation.task_id).where(Annotation.id.in_(subjects[Topic.ANNOTATION]))
+            task_ids |= set(db.scalars(deleted.filter_by(project_id=self._id)))
+            if subjects[Topic.QUEUE]:
+                # Whoever was just served may have left one of the others, and its webhook may be lost.
+                served = {pick.task_id for pick in history.open_picks(db, self._id) if pick.served_at}
+                task_ids |= served - subjects[Topic.QUEUE]
         if subjects[Topic.PROJECT]:
             self._next_sync = 0
         project = self._store.project(self._id)

@@ -45,7 +45,8 @@ def find_project(store: Store, studio_id: int | None) -> Project:
         return project
     if not numbers:
         raise SpanloopError(
-            f"{store.settings.model_dir} holds no project. Set MODEL_DIR as the backend has it, or run `spanloop connect`."
+            f"{store.settings.model_dir} holds no project. Set MODEL_DIR as the backend has it, "
+            "or run `spanloop connect`."
         )
     raise SpanloopError(f"Give --project with one of the projects in {store.settings.model_dir}: {str(numbers)[1:-1]}.")
 

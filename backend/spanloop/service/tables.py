@@ -28,7 +28,7 @@ class Topic(StrEnum):
     TASK = "task"  # `subject` is a task that changed
     ANNOTATION = "annotation"  # `subject` is an annotation that was deleted
     PROJECT = "project"  # anything may have changed
-    QUEUE = "queue"  # a queued task was served
+    QUEUE = "queue"  # `subject` is a queued task that was served
 
 
 class Spans(TypeDecorator[list[Span]]):

@@ -109,7 +109,7 @@ class Studio:
         return self.call("GET", "/api/tasks/", project=project_id, include="id", page_size=1)["total"]
 
     def tasks(self, project_id: int, ids: Collection[int]) -> list[StudioTask]:
-        """Those that still exist, with their annotations and predictions. Fetching one by its URL would call /predict."""
+        """Those that still exist, with annotations and predictions. Fetching one by its URL would call /predict."""
         if not ids:
             return []
         query = json.dumps({"selectedItems": {"all": False, "included": list(ids)}})

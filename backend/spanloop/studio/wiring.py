@@ -57,9 +57,13 @@ def wire(studio: Studio, project_id: int, backend: StudioBackend, credentials: C
     for old in webhooks:
         studio.call("PATCH", f"/api/webhooks/{old.id}/", webhook | {"headers": old.headers | headers})
     if not webhooks:
-        studio.call(
-            "POST", "/api/webhooks/", webhook | {"project": project_id, "url": backend.webhook_url, "headers": headers}
-        )
+        new = {"project": project_id, "url": backend.webhook_url, "headers": headers}
+        try:
+            studio.call("POST", "/api/webhooks/", webhook | new)
+        except StudioError as error:
+            # It takes no host name without a dot. The loop turns without a webhook too, and status says so.
+            if error.status != 400:
+                raise
     settings = {"sampling": SAMPLING, "model_version": backend.title, "show_collab_predictions": True}
     studio.call("PATCH", f"/api/projects/{project_id}/", settings)
 

@@ -13,7 +13,7 @@ from spanloop.text.tags import TagScheme
 L2 = 0.03
 SPELLING_VALUE = 0.3  # against a word vector, which is scaled to a length of about 1
 _PRIOR_WORDS = 20  # a dimension's spread, seen in few words, is drawn towards the usual one
-TYPICAL_DOUBT = 0.01
+_TYPICAL_DOUBT = 0.002  # p(1 - p) of a tag once fitted, for a guess at the curvature
 
 
 class Objective:
@@ -38,7 +38,7 @@ class Objective:
 
         mass = [squares * self._scale[:, 0] ** 2, uses * SPELLING_VALUE**2, [count * SPELLING_VALUE**2]]
         mass.append(np.full(scheme.size + 1, count / scheme.size))
-        self.curvature = np.repeat(L2 + TYPICAL_DOUBT * np.concatenate(mass), scheme.size).astype(np.float32)
+        self.curvature = np.repeat(L2 + _TYPICAL_DOUBT * np.concatenate(mass), scheme.size).astype(np.float32)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         dense, spelling, bias, transitions = self._parts(point)

@@ -8,6 +8,7 @@ import numpy as np
 from spanloop.taggers.chain import Floats
 
 _MEMORY = 10
+_MAX_MOVE = 5.0  # of any one weight in one step; far more would overflow the chain's exponentials
 
 
 def minimize(
@@ -20,11 +21,12 @@ def minimize(
     recent = deque([loss], maxlen=4)
     for _ in range(steps):
         direction = _direction(gradient, history, curvature)
+        direction *= _MAX_MOVE / max(_MAX_MOVE, float(np.abs(direction).max()))
         slope = float(gradient @ direction)
         for length in 0.3 ** np.arange(12, dtype=np.float32):
             move = length * direction
             new_loss, new_gradient = objective(point + move)
-            if new_loss <= loss + 1e-4 * length * slope:
+            if -np.inf < new_loss <= loss + 1e-4 * length * slope:
                 break
         else:
             break  # float32 cannot tell a better point

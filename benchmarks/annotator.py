@@ -1,0 +1,35 @@
+"""A scripted annotator that makes the same calls as Label Studio's editor. The live tests use it too."""
+
+from typing import Any
+
+from spanloop.formats.labeling import Labeling
+from spanloop.studio.client import Studio
+from spanloop.text.spans import Span
+
+Task = dict[str, Any]
+
+
+class Annotator:
+    def __init__(self, studio: Studio, project_id: int, labeling: Labeling) -> None:
+        self.studio, self.project_id, self.labeling = studio, project_id, labeling
+
+    def next_task(self) -> Task:
+        """Locks the task. Its `predictions` are the pre-labels on screen."""
+        return self.studio.call("POST", "/api/dm/actions", {}, id="next_task", project=self.project_id)
+
+    def shown(self, task: Task) -> list[Span]:
+        regions = [region for prediction in task["predictions"] for region in prediction["result"]]
+        return self.labeling.spans_of(regions, self.labeling.text_of(task["data"]))
+
+    def submit(self, task: Task, spans: list[Span], **fields: Any) -> dict[str, Any]:
+        """Keep the pre-labels that are right, delete the others, and draw what is missing."""
+        text, [prediction, *_] = self.labeling.text_of(task["data"]), task.get("predictions") or [{}]
+        kept = [
+            region
+            for region in prediction.get("result", [])
+            if set(self.labeling.spans_of([region], text)) <= set(spans)
+        ]
+        missing = sorted(set(spans) - set(self.labeling.spans_of(kept, text)))
+        result = kept + self.labeling.result_of(missing, text, "drawn-")
+        body = {"result": result, "lead_time": 1.0, "parent_prediction": prediction.get("id")} | fields
+        return self.studio.call("POST", f"/api/tasks/{task['id']}/annotations/", body)

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from spanloop.settings import Settings
+from spanloop.taggers.features import shared_featurizer
+from spanloop.taggers.neural_crf import NeuralCRF
+from tests.corpus import LABELS, SMALL_ENCODER, sentences
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """No test sees the developer's own settings or data."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("SPANLOOP_", "LABEL_STUDIO_", "BASIC_AUTH_", "LOG_LEVEL")):
+                patch.delenv(name)
+        patch.setenv("MODEL_DIR", str(tmp_path_factory.mktemp("model-dir")))
+        patch.setenv("SPANLOOP_ENCODER", SMALL_ENCODER)
+        yield
+
+
+@pytest.fixture(scope="session")
+def featurizer(environment):
+    return shared_featurizer(Settings())
+
+
+@pytest.fixture(scope="session")
+def tagger(featurizer):
+    trained = NeuralCRF(featurizer)
+    trained.fit(sentences(40), LABELS)
+    return trained
+
+
+@pytest.fixture(scope="session")
+def spanloop():
+    """Runs the command in a process of its own."""
+
+    def run(*arguments, env=None, status=0):
+        command = [sys.executable, "-m", "spanloop.cli.main", *map(str, arguments)]
+        done = subprocess.run(command, env=os.environ | (env or {}), capture_output=True, encoding="utf-8", timeout=300)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

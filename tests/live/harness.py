@@ -1,0 +1,141 @@
+import os
+import time
+from contextlib import ExitStack
+
+import httpx
+
+from benchmarks.annotator import Annotator
+from spanloop.formats.labeling import parse_config, write_config
+from spanloop.launch.children import free_port, run_child
+from spanloop.service import history
+from spanloop.service.connection import connect
+from spanloop.service.status import status_of
+from spanloop.service.store import Store
+from spanloop.service.tables import Hint
+from spanloop.settings import Settings
+from tests.corpus import LABELS, sentences
+
+
+def eventually(probe, seconds=90):
+    """The probe's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+class Backend:
+    """A backend process with credentials. It can be stopped and started again."""
+
+    def __init__(self, site, folder, command=("-m", "spanloop.cli.main", "serve"), **overrides):
+        given = {"label_studio_url": site.url, "label_studio_api_key": site.token, "model_dir": folder / "data"}
+        given |= {"basic_auth_user": "user", "basic_auth_pass": "backend-password", "log_level": "DEBUG"}
+        self.settings = Settings(**given | overrides)
+        self.command, self.port, self.log = command, free_port(), folder / "backend.log"
+        self.url, self.store = f"http://127.0.0.1:{self.port}", Store(self.settings)
+        self._running = ExitStack()
+
+    def start(self, **environment):
+        environment = os.environ | self.settings.as_environment() | environment
+        command = [*self.command, "--port", str(self.port)]
+        self.child = self._running.enter_context(run_child("backend", command, self.port, environment, self.log))
+        self.child.wait_until_up()
+        return self
+
+    def stop(self, *_):
+        self._running.close()
+
+    __enter__, __exit__ = start, stop
+
+    def post(self, path, body):
+        return httpx.post(self.url + path, json=body, auth=self.settings.credentials, timeout=100)
+
+
+class Project(Annotator):
+    """A new project in Label Studio, whose annotator knows the right spans."""
+
+    def __init__(self, site, backend, examples=None, config=None, **fields):
+        self.backend, self.examples = backend, sentences(80) if examples is None else examples
+        self.config = config or write_config(LABELS)
+        made = site.api.call("POST", "/api/projects/", {"title": "test", "label_config": self.config} | fields)
+        super().__init__(site.api, made["id"], parse_config(self.config))
+        self.created = site.api.project(self.project_id).created
+        self.truth = {}
+        self.add(self.examples)
+
+    def add(self, examples):
+        tasks = [{self.labeling.data_key: example.text} for example in examples]
+        ids = self.call("POST", "/import", tasks, return_task_ids=True)["task_ids"] if tasks else []
+        self.truth |= dict(zip(ids, examples, strict=True))
+        return ids
+
+    def call(self, method, path="/", body=None, **params):
+        return self.studio.call(method, f"/api/projects/{self.project_id}{path}", body, **params)
+
+    def action(self, name, task_ids, **fields):
+        body = {"selectedItems": {"all": False, "included": list(task_ids)}} | fields
+        return self.studio.call("POST", "/api/dm/actions", body, id=name, project=self.project_id)
+
+    def connect(self):
+        connect(self.backend.store, self.studio, self.project_id, self.backend.url)
+        self.wait(lambda status: status.phase == "idle")
+        return self
+
+    def add_backend(self, title="my model", **fields):
+        """What the Settings > Model page does."""
+        user, password = self.backend.settings.credentials
+        body = {"project": self.project_id, "url": self.backend.url, "title": title, "auth_method": "BASIC_AUTH"}
+        return self.studio.call("POST", "/api/ml/", body | {"basic_auth_user": user, "basic_auth_pass": password} | fields)
+
+    @property
+    def stored(self):
+        return self.backend.store.find(self.project_id)
+
+    def status(self):
+        return status_of(self.backend.store, self.stored)
+
+    def wait(self, condition):
+        try:
+            return eventually(lambda: condition(status := self.status()) and status)
+        except AssertionError:
+            raise AssertionError(f"{self.status()}\n{self.backend.log.read_text()[-3000:]}") from None
+
+    def settle(self):
+        """Until every hint so far is taken, and the work it caused is done."""
+
+        def quiet():
+            with self.backend.store.begin() as db:
+                return not db.query(Hint).filter_by(project_id=self.stored.id).count() and self.status().phase == "idle"
+
+        eventually(lambda: quiet() and not time.sleep(0.3) and quiet())
+        return self.status()
+
+    def learned(self):
+        with self.backend.store.begin() as db:
+            return {key: example.spans for key, example in history.examples(db, self.stored).items()}
+
+    def answer(self, task_id, spans=None, **fields):
+        """Annotate a task of our own choosing, without looking at pre-labels."""
+        example = self.truth[task_id]
+        task = {"id": task_id, "data": {self.labeling.data_key: example.text}}
+        return self.submit(task, list(example.spans if spans is None else spans), **fields)
+
+    def label(self, count):
+        """Work through the next tasks, and return them as they were served."""
+        served = []
+        for _ in range(count):
+            served.append(task := self.next_task())
+            before = self.status().trained_on
+            self.submit(task, list(self.truth[task["id"]].spans))
+            self.wait(lambda status, before=before: status.trained_on > before and status.phase == "idle")
+        return served
+
+    def predict(self, *texts):
+        tasks = [{"id": 10**9 + index, "data": {self.labeling.data_key: text}} for index, text in enumerate(texts)]
+        body = {"tasks": tasks, "project": f"{self.project_id}.{self.created}", "label_config": self.config}
+        return self.backend.post("/predict", body).raise_for_status().json()["results"]
+
+    def hint(self, action="START_TRAINING"):
+        self.backend.post("/webhook", {"action": action, "project": {"id": self.project_id}}).raise_for_status()
+        return self.settle()

@@ -1,0 +1,195 @@
+"""The loop against a real Label Studio, through its API."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from spanloop.formats.labeling import write_config
+from spanloop.service import history
+from spanloop.service.tables import Prelabel
+from spanloop.text.metrics import count_edits
+from spanloop.text.spans import Example, Span
+from tests.corpus import LABELS, sentences
+from tests.live.harness import Project
+
+
+def test_tasks_come_from_the_queue_and_edits_move_the_weights(project):
+    start = project.status()
+    assert start.model_folder is None and len(start.queue) > 20
+    assert start.experts == pytest.approx(dict.fromkeys(start.experts, 0.2))
+
+    edits = 0
+    for number in range(32):
+        expected = project.settle().queue[0]
+        [task] = project.label(1)
+        assert task["id"] == expected
+        assert bool(task["predictions"]) == (number > 0)
+        edits += count_edits(project.shown(task), project.truth[task["id"]].spans) if number else 0
+
+    end = project.status()
+    assert (end.labelled, end.edits, end.rounds, end.problems) == (32, edits, 2, [])
+    assert not {"nobody", "reserve"} & end.picked_by.keys()
+    assert sum(end.experts.values()) == pytest.approx(1)
+    assert end.experts != pytest.approx(start.experts)
+    with project.backend.store.begin() as db:
+        entry = db.query(Prelabel).filter_by(task_id=task["id"]).order_by(Prelabel.id).all()[-1]
+    assert entry.spans == project.shown(task) and entry.served_at and entry.picked_by in end.picked_by
+
+
+def test_a_skip_is_no_example_but_an_empty_answer_is(project):
+    project.label(2)
+    skipped = project.next_task()
+    project.submit(skipped, project.shown(skipped), was_cancelled=True)
+    empty = project.next_task()
+    project.submit(empty, [])
+    status = project.wait(lambda status: status.trained_on == 3)
+    assert status.skipped == 1 and skipped["id"] not in status.queue
+    assert skipped["id"] not in project.learned()
+    assert project.learned()[empty["id"]] == ()
+
+
+def test_converted_predictions_count_only_once_a_person_updates_them(project):
+    project.label(2)
+    before = project.settle()
+    chosen = [task_id for task_id in project.truth if task_id not in [*before.queue, *project.learned()]][:3]
+    project.action("retrieve_tasks_predictions", chosen)
+    assert "Created 3" in project.action("predictions_to_annotations", chosen)["detail"]
+    after = project.settle()
+    assert (after.labelled, after.model_version) == (2, before.model_version)
+
+    [task] = project.studio.tasks(project.project_id, chosen[:1])
+    project.studio.call("PATCH", f"/api/annotations/{task.annotations[0].id}/", {"result": []})
+    project.wait(lambda status: status.trained_on == 3)
+
+
+def test_edits_and_deletions_are_unlearned(site, backend):
+    project = Project(site, backend, [Example("Zork sleeps", (Span(0, 4, "PER"),)), *sentences(3)]).connect()
+    first = min(project.truth)
+
+    def labels():
+        project.settle()
+        [prediction] = project.predict("Zork sleeps")
+        return prediction and [region["value"]["labels"][0] for region in prediction["result"]]
+
+    annotation = project.answer(first)
+    assert labels() == ["PER"]
+    result = project.labeling.result_of([Span(0, 4, "ORG")], "Zork sleeps", "x")
+    project.studio.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": result})
+    assert labels() == ["ORG"]
+    project.studio.call("DELETE", f"/api/annotations/{annotation['id']}/")
+    assert labels() == []
+    assert project.status().model_folder is None
+
+    project.answer(first)
+    assert labels() == ["PER"]
+    project.action("delete_tasks", [first])
+    status = project.wait(lambda status: status.tasks == 3 and not status.model_folder)
+    assert first not in status.queue
+
+
+def test_an_annotation_of_text_that_was_since_edited_is_left_out(project):
+    [task] = project.label(1)
+    project.studio.call("PATCH", f"/api/tasks/{task['id']}/", {"data": {"text": "Something else altogether"}})
+    assert project.hint().labelled == 0
+
+
+def test_existing_annotations_are_learned_on_connecting(site, backend):
+    project = Project(site, backend)
+    done = list(project.truth)[:12]
+    for task_id in done:
+        project.answer(task_id)
+    status = project.connect().status()
+    assert project.learned() == {task_id: project.truth[task_id].spans for task_id in done}
+    assert (status.trained_on, status.edits) == (12, 0)
+    assert not set(done) & set(status.queue)
+    # Quick View shows a queue row, so it has pre-labels of its own.
+    assert any(task.predictions[0].result for task in project.studio.tasks(project.project_id, status.queue))
+
+
+def test_a_burst_is_merged_and_a_repeat_trains_nothing(project):
+    for webhook in project.studio.call("GET", "/api/webhooks/", project=project.project_id):
+        project.studio.call("DELETE", f"/api/webhooks/{webhook['id']}/")
+    done = list(project.truth)[:20]
+    for task_id in done:
+        project.answer(task_id)
+
+    def announce(task_id):
+        body = {"action": "ANNOTATION_CREATED", "project": {"id": project.project_id}}
+        return project.backend.post("/webhook", body | {"annotation": {"id": 1, "task": task_id}}).status_code
+
+    with ThreadPoolExecutor(10) as pool:
+        assert set(pool.map(announce, done)) == {200}
+    version = project.wait(lambda status: status.trained_on == 20).model_version
+    assert project.stored.fits < 10
+    assert project.hint("START_TRAINING").model_version == project.hint("PROJECT_UPDATED").model_version == version
+
+
+def test_a_webhook_is_not_believed(project):
+    forged = {"id": 5, "task": min(project.truth), "result": project.labeling.result_of([Span(0, 1, "PER")], "x", "x")}
+    body = {"action": "ANNOTATION_CREATED", "project": {"id": project.project_id}, "annotation": forged}
+    assert project.backend.post("/webhook", body).status_code == 200
+    assert project.settle().labelled == 0
+
+
+def test_a_resumed_draft_is_compared_with_what_it_began_from(project):
+    project.label(3)
+    task = project.next_task()
+    # No parent and no region of ours: all that is left to go by is the time.
+    project.submit(task, [], parent_prediction=None)
+    project.wait(lambda status: status.labelled == 4)
+    with project.backend.store.begin() as db:
+        answer = history.answers(db, project.stored.id)[task["id"]]
+    assert answer.edits == len(project.shown(task))
+
+
+def test_projects_are_separate_and_use_their_own_names(site, backend, project):
+    config = """<View><Text name="body" value="$note"/><Choices name="mood" toName="body"><Choice value="ok"/></Choices>
+        <Labels name="ents" toName="body"><Label value="Place of birth" alias="BORN"/></Labels></View>"""
+    text = "😀 Hi\r\nfrom\r\n北京 and Oslo"
+    other = Project(site, backend, [Example(text, (Span(12, 14, "Place of birth"),))], config).connect()
+    other.answer(min(other.truth))
+    other.wait(lambda status: status.trained_on == 1)
+
+    [region] = other.predict(text)[0]["result"]
+    assert (region["from_name"], region["to_name"]) == ("ents", "body")
+    assert region["value"] == {"start": 12, "end": 14, "text": "北京", "labels": ["BORN"]}
+    assert project.status().labelled == 0 and project.predict(text) == [[]]
+
+
+def test_one_bad_task_does_not_stop_the_project(project):
+    bad, blank = list(project.truth)[:2]
+    project.studio.call("PATCH", f"/api/tasks/{bad}/", {"data": {"text": ["not", "text"]}})
+    project.studio.call("PATCH", f"/api/tasks/{blank}/", {"data": {"text": " "}})
+    project.answer(blank, [])
+    project.answer(list(project.truth)[2], result=[{"from_name": "label", "value": {"start": "x"}, "type": "labels"}])
+    status = project.hint()
+    assert status.trained_on == 2 and bad not in status.queue
+    assert [str(bad) in problem and "'text'" in problem for problem in status.problems] == [True]
+    assert [bool(result) for result in project.predict("Bob flew to Oslo", None, "")] == [True, False, True]
+
+
+def test_tasks_imported_later_are_queued_and_the_pool_can_run_dry(site, backend):
+    project = Project(site, backend, []).connect()
+    added = project.add(sentences(4))
+    project.wait(lambda status: sorted(status.queue) == added)
+    project.label(4)
+    assert project.settle().queue == []
+
+
+def test_deleted_queue_rows_are_written_again(project):
+    queue = project.status().queue
+    project.action("delete_tasks_predictions", queue)
+    assert project.hint().queue == queue
+    assert all(task.predictions for task in project.studio.tasks(project.project_id, queue))
+    assert project.next_task()["id"] == queue[0]
+
+
+def test_a_label_added_midway_is_learned(project):
+    project.label(3)
+    project.call("PATCH", body={"label_config": (config := write_config([*LABELS, "FOOD"]))})
+    project.config = config
+    [task_id] = project.add([Example("We ate pizza", (Span(7, 12, "FOOD"),))])
+    project.settle()
+    project.answer(task_id)
+    project.wait(lambda status: status.trained_on == 4)
+    assert project.predict("We ate pizza")[0]["result"][-1]["value"]["labels"] == ["FOOD"]
