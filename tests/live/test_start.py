@@ -1,0 +1,123 @@
+"""`spanloop start` with the default encoder and the bundled sample, used through Chromium."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import httpx
+import psutil
+from playwright.sync_api import expect, sync_playwright
+
+from spanloop.formats.labeling import parse_config
+from spanloop.launch.logins import ensure_logins
+from spanloop.settings import Settings
+from spanloop.studio.client import Studio
+from spanloop.text.spans import Span
+from tests.corpus import sentences
+from tests.live.harness import eventually
+
+
+@contextmanager
+def started(env, ending):
+    command = [sys.executable, "-m", "spanloop.cli.main", "start", "--port", "0", "--backend-port", "0"]
+    process = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True)
+    try:
+        login = {}
+        for line in process.stdout:
+            login |= dict(re.findall(r"(\w+): +(\S+)", line))
+            if "Password" in login:
+                break
+        children = psutil.Process(process.pid).children(recursive=True)
+        listening = {link.laddr.ip for child in children for link in child.net_connections() if link.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
+        assert not any(login["Password"] in str(child.cmdline()) for child in children)
+        yield login
+    finally:
+        process.send_signal(ending)
+        assert process.wait(30) == 0
+    eventually(lambda: not any(child.is_running() for child in children), 10)
+
+
+@contextmanager
+def browser_page():
+    with sync_playwright() as playwright:
+        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_page(viewport={"width": 1280, "height": 640})
+        page.set_default_timeout(60_000)
+        yield page
+
+
+def served_by(page, click):
+    with page.expect_response(lambda response: "id=next_task" in response.url) as reply:
+        click()
+    return reply.value.json()
+
+
+def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop):
+    env = {"MODEL_DIR": str(tmp_path / "data"), "SPANLOOP_ENCODER": ""}
+
+    def status():
+        return json.loads(spanloop("status", "--json", env=env).stdout)
+
+    with started(env, signal.SIGINT) as login, browser_page() as page:
+        root = login["Address"].split("/projects")[0]
+        assert status()["tasks"] == 360 and status()["model_folder"] is None
+
+        # A few answers to learn from, on tasks that are not queued.
+        token = ensure_logins(tmp_path / "data/label-studio/logins.env")["LABEL_STUDIO_API_KEY"]
+        studio = Studio(Settings(label_studio_url=root, label_studio_api_key=token))
+        labeling = parse_config(studio.project(1).label_config)
+        names = {"PER": "Person", "ORG": "Organization", "LOC": "Location"}
+        tasks = [
+            {"data": {"text": text.text}, "annotations": [{"result": labeling.result_of(spans, text.text, "x")}]}
+            for text in sentences(30)
+            if (spans := [Span(span.start, span.end, names[span.label]) for span in text.spans])
+        ]
+        studio.call("POST", "/api/projects/1/import", tasks)
+        eventually(lambda: status()["trained_on"] == len(tasks))
+
+        hosts = set()
+        page.on("request", lambda request: request.method == "POST" and hosts.add(urlsplit(request.url).hostname))
+        page.goto(login["Address"])
+        page.fill("input[name=email]", login["Email"])
+        page.fill("input[name=password]", login["Password"])
+        page.click("button[type=submit]")
+        submit = page.get_by_test_id("bottombar-submit-button")
+        task = served_by(page, page.get_by_role("button", name=re.compile("Label All Tasks", re.IGNORECASE)).click)
+        while not task["predictions"][0]["result"]:
+            expect(page.get_by_text(task["data"]["text"]).first).to_be_visible()
+            task = served_by(page, submit.click)
+
+        regions = task["predictions"][0]["result"]
+        highlights = page.locator(".htx-highlight")
+        expect(highlights).to_have_count(len(regions), timeout=30_000)
+        before = eventually(lambda: (now := status())["phase"] == "idle" and now["trained_on"] == now["labelled"] and now)
+        other = next(label for label in labeling.labels if label not in regions[0]["value"]["labels"])
+        highlights.first.click()
+        page.locator(".lsf-label").filter(has_text=other).click()
+        page.screenshot(path=tmp_path / "editor.png")
+        following = served_by(page, submit.click)
+
+        after = eventually(lambda: (now := status())["trained_on"] > before["trained_on"] and now)
+        assert after["edits"] == before["edits"] + 2  # one span removed and one added
+        assert after["model_version"] != before["model_version"] == task["predictions"][0]["model_version"]
+        assert [task["id"], following["id"]] == before["queue"][:2]
+        assert hosts == {"127.0.0.1"}
+
+        with httpx.Client(base_url=root, trust_env=False) as stranger:
+            stranger.get("/user/signup/")
+            form = {"email": "x@example.com", "password": "long-enough-1", "csrfmiddlewaretoken": stranger.cookies["csrftoken"]}
+            assert stranger.post("/user/signup/", data=form).status_code == 403
+            assert "Forbidden (CSRF" not in (tmp_path / "data/label-studio/label-studio.log").read_text()
+
+    with started(env, signal.SIGTERM) as again:
+        assert again["Password"] == login["Password"] and again["Address"].endswith("/projects/1/data")
+        resumed = eventually(lambda: (now := status())["phase"] == "idle" and now)
+        assert resumed == after | {"phase": "idle"}

@@ -1,0 +1,103 @@
+"""What the routes refuse. tests/live has what they do."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanloop.formats.labeling import write_config
+from spanloop.launch.children import free_port
+from spanloop.server.app import MAX_BODY_BYTES, create_app
+from spanloop.settings import Settings
+
+CONFIG = write_config(["A"])
+VALID = {
+    "/setup": {"project": "1.100", "schema": CONFIG, "extra_params": ""},
+    "/predict": {"project": "1.100", "label_config": CONFIG, "tasks": [{"id": 1, "data": {"text": "Oslo"}}]},
+    "/webhook": {"action": "ANNOTATION_CREATED", "project": {"id": 1}, "annotation": {"id": 1, "task": 1}},
+}
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["id", "task", "data", "text", "batch"]), inner),
+    max_leaves=6,
+)
+
+
+def client_of(folder, **overrides):
+    closed = f"http://127.0.0.1:{free_port()}"
+    app = create_app(settings=Settings(model_dir=folder, label_studio_url=closed, label_studio_api_key="k", **overrides))
+    backend = app.extensions["spanloop"]
+    backend.jobs.stop()
+    backend.store.add(1, 100, CONFIG)
+    return app.test_client()
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    return client_of(tmp_path_factory.mktemp("open"))
+
+
+def test_the_routes_answer_with_no_worker_and_no_label_studio(client):
+    assert client.get("/health").json == {"status": "UP"}
+    assert client.post("/setup", json=VALID["/setup"]).json["model_version"].endswith("-0")
+    assert client.post("/predict", json=VALID["/predict"]).json == {"results": [[]]}
+    assert client.post("/webhook", json=VALID["/webhook"]).json == {"status": "ok"}
+    assert client.post("/webhook", json=VALID["/webhook"] | {"project": {"id": 2}}).json == {"status": "ignored"}
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "named"),
+    [
+        ("/setup", {"project": None}, "project"),
+        ("/setup", {"project": "../1"}, "project"),
+        ("/setup", {"schema": "<View"}, "schema: The labeling config is not valid XML"),
+        ("/setup", {"schema": '<!DOCTYPE a [<!ENTITY b "c">]><View/>'}, "schema"),
+        ("/setup", {"schema": '<View><Image name="i" value="$i"/></View>'}, "nothing to tag"),
+        ("/setup", {"extra_params": "{oops"}, "extra_params"),
+        ("/setup", {"extra_params": {"batch": 0}}, "extra_params.batch"),
+        ("/setup", {"extra_params": '{"encoder": "/etc"}'}, "cannot set 'encoder'"),
+        ("/setup", {"extra_params": {"label_studio_url\r\nX: y": 1}}, "cannot set"),
+        ("/predict", {"tasks": "x"}, "tasks"),
+        ("/predict", {"tasks": [{"id": 1}]}, "tasks.0.data"),
+        ("/predict", {"tasks": [{"id": 2**70, "data": {}}]}, "tasks.0.id"),
+        ("/webhook", {"action": 3}, "action"),
+        ("/webhook", {"project": {}}, "project.id"),
+        ("/webhook", {"annotation": {"id": 1, "task": "x"}}, "annotation.task"),
+    ],
+)
+def test_a_malformed_request_names_the_field(client, path, change, named):
+    reply = client.post(path, json=VALID[path] | change)
+    assert reply.status_code == 400 and named in reply.json["error"] and named in reply.status
+
+
+@pytest.mark.parametrize("path", VALID)
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000], ids=lambda body: ascii(body[:3]))
+def test_a_body_that_is_no_object(client, path, body):
+    reply = client.post(path, data=body, content_type="application/json")
+    assert reply.status_code == 400 and "body" in reply.json["error"]
+
+
+@given(st.sampled_from(list(VALID)), st.data())
+def test_no_value_causes_a_server_error(client, path, data):
+    field = data.draw(st.sampled_from([*VALID[path], "annotations"]).filter(lambda name: name != "project"))
+    assert client.post(path, json=VALID[path] | {field: data.draw(json_values)}).status_code in (200, 400)
+
+
+def test_a_huge_body_is_refused_unread(client):
+    reply = client.post("/predict", json={}, environ_overrides={"CONTENT_LENGTH": str(MAX_BODY_BYTES + 1)})
+    assert reply.status_code == 413
+
+
+def test_without_credentials_only_this_machine_is_served(client):
+    body = VALID["/setup"]
+    assert client.post("/setup", json=body, headers={"Host": "rebound.example"}).status_code == 403
+    assert client.post("/setup", json=body, environ_overrides={"REMOTE_ADDR": "192.0.2.1"}).status_code == 403
+    assert client.post("/setup", data="{}", content_type="text/plain").status_code == 415
+    assert client.post("/setup", json=body, headers={"Host": "[::1]:9090"}).status_code == 200
+
+
+def test_credentials_cover_all_but_health(tmp_path):
+    client = client_of(tmp_path, basic_auth_user="u", basic_auth_pass="pässword")
+    assert client.get("/health").status_code == 200
+    for path, body in VALID.items():
+        statuses = [client.post(path, json=body, auth=auth).status_code for auth in (None, ("u", "x"), ("u", "pässword"))]
+        assert statuses == [401, 401, 200]
