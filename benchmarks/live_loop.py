@@ -52,7 +52,9 @@ class Session:
     model_seconds: list[float] = field(default_factory=list)
 
 
-def main(corpus: Path, tasks: int = 5000, label: int = 250, task_words: int = 0, think: float = 0, seed: int = 0) -> None:
+def main(
+    corpus: Path, tasks: int = 5000, label: int = 250, task_words: int = 0, think: float = 0, seed: int = 0
+) -> None:
     """--task-words joins sentences into tasks of that length. --think is the pause before each submit, in seconds."""
     rng = np.random.default_rng(seed)
     distinct = list({document.text: document for document in read_documents(corpus)}.values())
@@ -99,7 +101,13 @@ def main(corpus: Path, tasks: int = 5000, label: int = 250, task_words: int = 0,
 
 
 def annotate(
-    studio: Studio, project_id: int, backend_url: str, proxy: TimingProxy, pool: list[Document], count: int, think: float
+    studio: Studio,
+    project_id: int,
+    backend_url: str,
+    proxy: TimingProxy,
+    pool: list[Document],
+    count: int,
+    think: float,
 ) -> Session:
     remote, session = studio.project(project_id), Session()
     annotator = Annotator(studio, project_id, parse_config(remote.label_config))
@@ -133,7 +141,10 @@ def annotate(
 def report_times(session: Session, proxy: TimingProxy) -> None:
     unit = np.median(session.studio_seconds)
     print(f"{'milliseconds':38}{'median':>8}{'95%':>8}{'max':>8}  median / Label Studio's")
-    rows = {"Label Studio's own submit + next task": session.studio_seconds, "submit to new model": session.model_seconds}
+    rows = {
+        "Label Studio's own submit + next task": session.studio_seconds,
+        "submit to new model": session.model_seconds,
+    }
     for name, seconds in (rows | proxy.seconds).items():
         median, high, worst = np.percentile(seconds, [50, 95, 100]) * 1000
         print(f"{name:38}{median:8.1f}{high:8.1f}{worst:8.1f}  {np.median(seconds) / unit:.3f}")

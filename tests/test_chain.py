@@ -32,7 +32,10 @@ def test_inference_equals_enumeration(seed, size, lengths, spread):
     for chain, (first, stop) in enumerate(pairwise(bounds)):
         paths = list(product(range(size), repeat=stop - first))
         scores = [
-            sum(transitions[step] + float(emissions[word, step[1]]) for word, step in enumerate(pairwise((-1, *path)), first))
+            sum(
+                transitions[step] + float(emissions[word, step[1]])
+                for word, step in enumerate(pairwise((-1, *path)), first)
+            )
             for path in paths
         ]
         assert posterior.log_partition[chain] == pytest.approx(logsumexp(scores), abs=1e-4)

@@ -39,7 +39,9 @@ def test_a_word_is_the_mean_of_its_pieces_two_thirds_up(name):
     assert np.abs(vectors - np.array(expected)).mean() < 0.03 * np.abs(expected).mean()
 
 
-@pytest.mark.parametrize("text", ["\u200b", "a \u200b\ufeff b", "<s> [CLS] <pad>", "😀" * 100, "x1" * 3000, "\x00a\x1f"])
+@pytest.mark.parametrize(
+    "text", ["\u200b", "a \u200b\ufeff b", "<s> [CLS] <pad>", "😀" * 100, "x1" * 3000, "\x00a\x1f"]
+)
 def test_every_word_gets_a_vector(name, text):
     [vectors] = local_encoder(name).encode([text])
     assert len(vectors) == len(split_words(text)) and np.isfinite(vectors).all() and vectors.any(axis=1).all()
@@ -54,7 +56,10 @@ def test_a_window_of_too_many_pieces_is_not_truncated(name):
 def test_a_folder_is_an_encoder_too(tmp_path):
     for part in transformers.AutoModel, transformers.AutoTokenizer:
         part.from_pretrained(SMALL_ENCODER).save_pretrained(tmp_path)
-    [by_folder], [by_name] = Encoder(str(tmp_path)).encode(["In Oslo"]), local_encoder(SMALL_ENCODER).encode(["In Oslo"])
+    [by_folder], [by_name] = (
+        Encoder(str(tmp_path)).encode(["In Oslo"]),
+        local_encoder(SMALL_ENCODER).encode(["In Oslo"]),
+    )
     assert cosines(by_folder, by_name).min() > 0.999
 
 

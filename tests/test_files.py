@@ -60,11 +60,26 @@ def test_conll_tag_schemes(read, content):
 
 
 def test_conll_keeps_neighbours_apart_and_adds_no_spaces_to_chinese(read):
-    assert read("big ADJ\nred ADJ\n# SYM\n", "a.conll")[0].spans == (Span(0, 3, "ADJ"), Span(4, 7, "ADJ"), Span(8, 9, "SYM"))
-    assert read("在 O\n北 B-LOC\n京 I-LOC\n沪 B-LOC\n") == [Document("在北京沪", (Span(1, 3, "LOC"), Span(3, 4, "LOC")))]
+    assert read("big ADJ\nred ADJ\n# SYM\n", "a.conll")[0].spans == (
+        Span(0, 3, "ADJ"),
+        Span(4, 7, "ADJ"),
+        Span(8, 9, "SYM"),
+    )
+    assert read("在 O\n北 B-LOC\n京 I-LOC\n沪 B-LOC\n") == [
+        Document("在北京沪", (Span(1, 3, "LOC"), Span(3, 4, "LOC")))
+    ]
 
 
-@pytest.mark.parametrize("lines", [["Acme Corp", "New York", "Fly to Oslo"], ["{braces} first", "a\u2028b\x0cc"], ["Plan B"]])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Acme Corp", "New York", "Fly to Oslo"],
+        ["{braces} first", "a\u2028b\x0cc"],
+        ["Plan B"],
+        ["O gato dorme"] * 6,
+        ["Send me an e-mail"],
+    ],
+)
 def test_plain_lines_are_not_mistaken_for_more(read, lines):
     assert read("\n\n".join(lines)) == [Document(line) for line in lines]
 

@@ -62,11 +62,11 @@ def test_a_bad_answer_is_refused(key, span, message):
 
 
 def test_a_batch_holds_no_near_copies_of_itself_or_of_the_queue():
-    texts = [f"{text} #{number}" for text in SAMPLE.read_text(encoding="utf-8").splitlines()[:25] for number in range(8)]
+    texts = [
+        f"{text} #{number}" for text in SAMPLE.read_text(encoding="utf-8").splitlines()[:25] for number in range(8)
+    ]
     learner = Learner(texts, LABELS)
     assert len({pick.key // 8 for pick in learner.next_batch() + learner.next_batch()}) == 20
-
-
 
 
 def test_a_pool_of_copies_and_blanks_is_still_worked_through():

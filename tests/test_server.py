@@ -24,7 +24,9 @@ json_values = st.recursive(
 
 def client_of(folder, **overrides):
     closed = f"http://127.0.0.1:{free_port()}"
-    app = create_app(settings=Settings(model_dir=folder, label_studio_url=closed, label_studio_api_key="k", **overrides))
+    app = create_app(
+        settings=Settings(model_dir=folder, label_studio_url=closed, label_studio_api_key="k", **overrides)
+    )
     backend = app.extensions["spanloop"]
     backend.jobs.stop()
     backend.store.add(1, 100, CONFIG)
@@ -99,5 +101,7 @@ def test_credentials_cover_all_but_health(tmp_path):
     client = client_of(tmp_path, basic_auth_user="u", basic_auth_pass="pässword")
     assert client.get("/health").status_code == 200
     for path, body in VALID.items():
-        statuses = [client.post(path, json=body, auth=auth).status_code for auth in (None, ("u", "x"), ("u", "pässword"))]
+        statuses = [
+            client.post(path, json=body, auth=auth).status_code for auth in (None, ("u", "x"), ("u", "pässword"))
+        ]
         assert statuses == [401, 401, 200]

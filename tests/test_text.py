@@ -8,7 +8,24 @@ from spanloop.text.spans import Example, Span
 from spanloop.text.tags import TagScheme
 from spanloop.text.words import WINDOW_WORDS, cut_windows, find_words, split_words
 
-PIECES = ["Oslo", " ", " ", "\r\n", ".", ". ", "北", "e\u0301", "\u0301", "👩‍👩‍👧", "🇳🇴", "🇳", "ที่", "3.14", "\u200b", "שלום"]
+PIECES = [
+    "Oslo",
+    " ",
+    " ",
+    "\r\n",
+    ".",
+    ". ",
+    "北",
+    "e\u0301",
+    "\u0301",
+    "👩‍👩‍👧",
+    "🇳🇴",
+    "🇳",
+    "ที่",
+    "3.14",
+    "\u200b",
+    "שלום",
+]
 texts = st.text() | st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 
 

@@ -86,7 +86,9 @@ class Project(Annotator):
         """What the Settings > Model page does."""
         user, password = self.backend.settings.credentials
         body = {"project": self.project_id, "url": self.backend.url, "title": title, "auth_method": "BASIC_AUTH"}
-        return self.studio.call("POST", "/api/ml/", body | {"basic_auth_user": user, "basic_auth_pass": password} | fields)
+        return self.studio.call(
+            "POST", "/api/ml/", body | {"basic_auth_user": user, "basic_auth_pass": password} | fields
+        )
 
     @property
     def stored(self):

@@ -62,7 +62,9 @@ def test_adding_the_url_is_enough_and_a_later_choice_is_respected(site, backend)
 
 def test_another_model_version_is_left_alone_until_connect(site, backend, spanloop):
     project = Project(site, backend)
-    theirs = site.api.call("POST", "/api/predictions/", {"task": min(project.truth), "model_version": "theirs", "result": []})
+    theirs = site.api.call(
+        "POST", "/api/predictions/", {"task": min(project.truth), "model_version": "theirs", "result": []}
+    )
     project.call("PATCH", body={"model_version": "theirs"})
     before = wiring_of(project)
     project.add_backend()

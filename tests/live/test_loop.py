@@ -90,7 +90,8 @@ def test_edits_and_deletions_are_unlearned(site, backend):
 def test_an_annotation_of_text_that_was_since_edited_is_left_out(project):
     [task] = project.label(1)
     project.studio.call("PATCH", f"/api/tasks/{task['id']}/", {"data": {"text": "Something else altogether"}})
-    assert project.hint().labelled == 0
+    status = project.hint()
+    assert status.labelled == 0 and "changed after" in str(status.problems)
 
 
 def test_existing_annotations_are_learned_on_connecting(site, backend):

@@ -32,7 +32,9 @@ def test_a_customised_class_is_what_gets_served(site, tmp_path):
     source = (ROOT / "model.py").read_text()
     customised = "project.predict(tasks, adjust=lambda text, spans: [__import__('spanloop').Span(0, 1, 'ORG')])"
     source = source.replace("project.predict(tasks)", customised)
-    source = source.replace("project.notify(event, data)", "print('saw', event, flush=True); project.notify(event, data)")
+    source = source.replace(
+        "project.notify(event, data)", "print('saw', event, flush=True); project.notify(event, data)"
+    )
     (tmp_path / "model.py").write_text(source)
     with Backend(site, tmp_path, command=[str(tmp_path / "_wsgi.py")]) as backend:
         project = Project(site, backend).connect()

@@ -98,7 +98,9 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
         regions = task["predictions"][0]["result"]
         highlights = page.locator(".htx-highlight")
         expect(highlights).to_have_count(len(regions), timeout=30_000)
-        before = eventually(lambda: (now := status())["phase"] == "idle" and now["trained_on"] == now["labelled"] and now)
+        before = eventually(
+            lambda: (now := status())["phase"] == "idle" and now["trained_on"] == now["labelled"] and now
+        )
         other = next(label for label in labeling.labels if label not in regions[0]["value"]["labels"])
         highlights.first.click()
         page.locator(".lsf-label").filter(has_text=other).click()
@@ -113,7 +115,11 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
 
         with httpx.Client(base_url=root, trust_env=False) as stranger:
             stranger.get("/user/signup/")
-            form = {"email": "x@example.com", "password": "long-enough-1", "csrfmiddlewaretoken": stranger.cookies["csrftoken"]}
+            form = {
+                "email": "x@example.com",
+                "password": "long-enough-1",
+                "csrfmiddlewaretoken": stranger.cookies["csrftoken"],
+            }
             assert stranger.post("/user/signup/", data=form).status_code == 403
             assert "Forbidden (CSRF" not in (tmp_path / "data/label-studio/label-studio.log").read_text()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from spanloop.formats.lines import Document, Line, LineError
@@ -22,8 +23,11 @@ class _Row(NamedTuple):
 
 def resembles(lines: Sequence[Line]) -> bool:
     rows = [columns for line in lines if (columns := _columns(line.text))]
-    if any(2 * sum(len(row) > 1 and _is_chunk_tag(row[place]) for row in rows) > len(rows) for place in (-1, 0)):
-        return True
+    # Prose can begin with "O" or end in "e-mail", but not in columns.
+    width = 2 if len(rows) < 5 else mode(map(len, rows))
+    for place in (-1, 0) if width == 2 else (-1,):
+        if width > 1 and 2 * sum(len(row) == width and _is_chunk_tag(row[place]) for row in rows) > len(rows):
+            return True
     # Parts of speech: single tokens beside a few tags that repeat.
     tags = [row[1] for row in rows if len(row) == 2 and " " not in row[0] and (row[1].isupper() or len(row[1]) == 1)]
     return len(tags) > 0.9 * len(rows) and len(set(tags)) <= len(tags) / 2 and len(rows) < len(lines)

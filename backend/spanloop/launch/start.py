@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 
 from pydantic import SecretStr
 
+from spanloop.errors import SpanloopError
 from spanloop.launch.children import Child, free_port, run_backend, run_studio
 from spanloop.launch.logins import ensure_logins
 from spanloop.launch.new_project import ProjectPlan, ensure_project
@@ -14,10 +15,14 @@ from spanloop.service.connection import connect
 from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.status import status_of
 from spanloop.service.store import Store
+from spanloop.service.tables import FAILING, IDLE
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 
 Say = Callable[[str], None]
+
+_POLL_SECONDS = 0.3
+_PATIENCE_SECONDS = 10  # with a worker that fails again and again
 
 
 def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Say, announce: Say) -> None:
@@ -70,10 +75,13 @@ def _follow_backend(store: Store, studio: Studio, url: str) -> None:
 
 def _wait_for_queue(store: Store, studio_id: int, children: Sequence[Child], say: Say) -> None:
     say("Choosing the first tasks.")
+    failing = 0.0
     while project := store.find(studio_id):
-        status = status_of(store, project)
-        if len(status.queue) >= store.settings.batch or status.phase == "idle":
+        if project.phase == IDLE or len(status_of(store, project).queue) >= store.settings.batch:
             return
+        failing += _POLL_SECONDS * (project.phase == FAILING)
+        if failing > _PATIENCE_SECONDS and project.error:
+            raise SpanloopError(project.error)
         for child in children:
             child.check()
-        time.sleep(0.3)
+        time.sleep(_POLL_SECONDS)

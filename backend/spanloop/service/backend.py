@@ -95,8 +95,12 @@ class LiveProject:
                 texts[index] = project.labeling.text_of(task["data"])
             except SpanloopError as error:
                 logger.warning("Project %d, task %s: %s", project.studio_id, task["id"], error)
-        tagger = self.backend.tagger(project)
-        tagged = dict(zip(texts, tagger.tag(texts.values()), strict=True)) if tagger else {}
+        try:
+            tagger = self.backend.tagger(project)
+            tagged = dict(zip(texts, tagger.tag(texts.values()), strict=True)) if tagger else {}
+        except SpanloopError as error:
+            logger.error("Project %d: no pre-labels. %s", project.studio_id, error)
+            tagged = {}
         if adjust:
             tagged = {index: list(adjust(text, tagged.get(index, []))) for index, text in texts.items()}
         predictions: list[Any] = [[] for _ in tasks]

@@ -40,7 +40,8 @@ def refit(store: Store, project: Project, learner: Learner) -> None:
         if example.text.strip()
     ]
     fingerprint = digest(repr((learner.tagger.encoder, learner.labels, lessons))) if lessons else None
-    if fingerprint == project.fingerprint and learner.tagger.trained == bool(lessons):
+    served = learner.tagger.trained and store.model_folder(project, project.fits).is_dir()
+    if fingerprint == project.fingerprint and served == bool(lessons):
         return
     store.update(project.id, phase="training")
     began, fits = time.perf_counter(), project.fits + 1

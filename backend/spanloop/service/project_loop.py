@@ -18,7 +18,7 @@ from spanloop.service.connection import check_wiring
 from spanloop.service.mirror import Mirror
 from spanloop.service.queueing import Queue
 from spanloop.service.store import Store
-from spanloop.service.tables import Annotation, Hint, Project, Task, Topic
+from spanloop.service.tables import FAILING, IDLE, Annotation, Hint, Project, Task, Topic
 from spanloop.studio.client import Studio
 from spanloop.studio.records import StudioProject
 
@@ -59,7 +59,7 @@ class ProjectLoop:
                 self._next_sync = 0
             if self._next_sync <= began and SYNCING not in self._jobs:
                 self._jobs[SYNCING] = self._sync()
-            # The jobs get as long as the refit took, so that a stream of annotations cannot starve the queue.
+            # Urgent jobs get as long as the refit took, so that a stream of annotations cannot starve them.
             self._work(until=2 * time.monotonic() - began)
         except Exception as error:
             self._fail(error)
@@ -107,8 +107,6 @@ class ProjectLoop:
             queued = [pick.task_id for pick in history.open_picks(db, self._id)]
         yield from mirror.refresh(queued)
         self._learn(self._store.project(self._id), refit=True)
-        self._store.update(self._id, error=None)
-        self._retry_seconds = _FIRST_RETRY_SECONDS
 
     def _adopt_config(self, project: Project, remote: StudioProject) -> None:
         if remote.label_config == project.label_config:
@@ -134,7 +132,11 @@ class ProjectLoop:
             self._jobs.pop(ENCODING, None)  # a round moves the working set from under it
             yield
         if ENCODING not in self._jobs:
-            self._jobs[ENCODING] = self._queue.read_ahead()
+            self._jobs[ENCODING] = self._read_ahead()
+
+    def _read_ahead(self) -> Iterator[None]:
+        yield from self._queue.read_ahead()
+        self._retry_seconds = _FIRST_RETRY_SECONDS  # every job has succeeded
 
     def _work(self, until: float) -> None:
         while phase := next((phase for phase in _JOBS if phase in self._jobs), None):
@@ -144,8 +146,8 @@ class ProjectLoop:
             except StopIteration:
                 del self._jobs[phase]
                 if not self._jobs:
-                    self._store.update(self._id, phase="idle")
-            if time.monotonic() >= until:
+                    self._store.update(self._id, phase=IDLE, error=None)
+            if time.monotonic() >= until or self._jobs.keys() <= {ENCODING}:
                 return
 
     def _fail(self, error: Exception) -> None:
@@ -156,7 +158,7 @@ class ProjectLoop:
         self._paused_until = self._next_sync = time.monotonic() + self._back_off()
         if message != self._store.project(self._id).error:
             logger.error("Project %d: %s", self._studio_id, message, exc_info=not expected)
-        self._store.update(self._id, phase="waiting to retry", error=message)
+        self._store.update(self._id, phase=FAILING, error=message)
 
     def _back_off(self) -> float:
         seconds, self._retry_seconds = (

@@ -12,9 +12,10 @@ from sqlalchemy import func, select, update
 
 from spanloop.learning.learner import Learner
 from spanloop.service import history
+from spanloop.service.mirror import Mirror
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
-from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask, Task
+from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import LAST_SCORE, score_of, write_row
 from spanloop.text.words import split_words
@@ -39,11 +40,8 @@ class Queue:
             reserve = [pick for pick in queue if pick.picked_by == RESERVE]
             # With no model yet, the second batch is worth waiting for.
             low_water = annotators + 1 if self._learner.tagger.trained else 0
-            shortfall = (
-                max(_MIN_RESERVE, self._learner.settings.batch)
-                + annotators
-                - sum(not pick.served_at for pick in reserve)
-            )
+            depth = max(_MIN_RESERVE, self._learner.settings.batch) + annotators
+            shortfall = depth - sum(not pick.served_at for pick in reserve)
             if pick := next((pick for pick in picks if not pick.written), None):
                 yield from self._write(pick)
             elif not exhausted and sum(not pick.served_at for pick in picks) <= low_water:
@@ -130,11 +128,10 @@ class Queue:
                 result = log_prelabels(db, project, pick.task_id, text, spans, served_at=None)
         try:
             write_row(self._studio, pick.task_id, project.queue_title, pick.score, result)
-            outcome = update(QueuedTask).filter_by(task_id=pick.task_id).values(written=True)
-        except StudioError as error:
-            if error.status != 400:
+        except StudioError:
+            # One cause is that the task was just deleted.
+            yield from Mirror(self._store, self._studio, project).refresh([pick.task_id])
+            if self._learner.pool.texts([pick.task_id]):
                 raise
-            # Most likely the task was just deleted, which the next sync will find.
-            outcome = update(Task).filter_by(id=pick.task_id).values(in_pool=False, problem=str(error), updated_at=0)
         with self._store.begin() as db:
-            db.execute(outcome.filter_by(project_id=project.id))
+            db.execute(update(QueuedTask).filter_by(project_id=project.id, task_id=pick.task_id).values(written=True))

@@ -1,9 +1,11 @@
 """Where a project stands, read from the store alone."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
 from spanloop.learning.forecaster import EWAF
@@ -13,6 +15,7 @@ from spanloop.service.job_process import worker_is_running
 from spanloop.service.store import Store
 from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
 from spanloop.strategies import EXPERTS
+from spanloop.text.spans import count_overlaps
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,23 @@ def find_project(store: Store, studio_id: int | None) -> Project:
     raise SpanloopError(f"Give --project with one of the projects in {store.settings.model_dir}: {str(numbers)[1:-1]}.")
 
 
+def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation]) -> Iterator[str]:
+    """People's work that the model cannot use."""
+    labeling = project.labeling
+    if labeling.ignored:
+        yield f"Only the Labels tag {labeling.from_name!r} is learned, and not {list(labeling.ignored)}."
+    if unknown := {span.label for answer in answers.values() for span in answer.spans} - set(labeling.labels):
+        yield f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}."
+    if overlaps := sum(count_overlaps(answer.spans) for answer in answers.values()):
+        yield f"{overlaps} span(s) overlap another. Of each such group, the longest is learned."
+    answered = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.ANSWER)
+    if outdated := set(db.scalars(answered)) - answers.keys():
+        yield (
+            f"The text of {len(outdated)} task(s), such as {min(outdated)}, changed after they were annotated. "
+            "Check their spans and click Update, and they are learned again."
+        )
+
+
 def status_of(store: Store, project: Project) -> Status:
     with store.begin() as db:
         answers = history.answers(db, project.id)
@@ -63,12 +83,7 @@ def status_of(store: Store, project: Project) -> Status:
         groups = db.execute(faults.group_by(Task.problem)).all()
         problems = [project.error, project.notice]
         problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups if fault]
-        if ignored := project.labeling.ignored:
-            problems.append(f"Only the Labels tag {project.labeling.from_name!r} is learned, and not {list(ignored)}.")
-        if unknown := {span.label for answer in answers.values() for span in answer.spans} - set(
-            project.labeling.labels
-        ):
-            problems.append(f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}.")
+        problems += _unlearned(db, project, answers)
         return Status(
             project=project.studio_id,
             phase="disconnected"

@@ -17,6 +17,9 @@ from spanloop.text.spans import Span
 # Random tasks at the very end of the queue, which are served only when the picks run out.
 RESERVE = "reserve"
 
+# The phases of a project that others act on.
+IDLE, FAILING = "idle", "waiting to retry"
+
 
 class Kind(StrEnum):
     ANSWER = "answer"
@@ -80,7 +83,7 @@ class Project(Table):
 
     phase: Mapped[str] = mapped_column(default="waiting for the worker")
     notice: Mapped[str | None]  # about the wiring
-    error: Mapped[str | None]  # the worker's last failure, until a sync succeeds
+    error: Mapped[str | None]  # the worker's last failure, until it has caught up
 
     @property
     def version_prefix(self) -> str:

@@ -1,5 +1,6 @@
 """A frozen Hugging Face encoder that gives one vector a word. The only module that imports torch."""
 
+import os
 import threading
 import timeit
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,10 @@ from spanloop.text.words import Offsets, find_words
 # The middle layers know more about words than the last, and stopping there saves a third of the work.
 DEPTH = 2 / 3
 MAX_PIECES = 512
+
+# oneDNN keeps the kernels of a thousand batch shapes, which costs hundreds of megabytes and gains no time.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 
 class Encoder:

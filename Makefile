@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: run test lint
+
+# For your own texts: make run ARGS="texts.txt --labels Drug,Dose"
+run: $(VENV)/.run
+	@exec $(BIN)/spanloop start $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.run: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Spanloop needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade pip
+	$(INSTALL) --editable '.[studio,plugin]'
+	$(INSTALL) --no-deps label-studio-ml
+	touch $@
+
+# The browser test uses the system's Chromium, or else one that Playwright downloads.
+$(VENV)/.test: $(VENV)/.run
+	$(INSTALL) --editable '.[studio,plugin,dev]'
+	[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium
+	touch $@
