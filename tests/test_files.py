@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import json
 
 import pytest
@@ -52,11 +54,26 @@ def test_files_as_people_save_them(read, content, saved):
         CONLL.replace("B-", "").replace("I-", ""),
         CONLL.replace("I-LOC", "E-LOC").replace("B-PER", "S-PER"),
         "-DOCSTART- -X- O O\n\n# sent_id = 1\n" + CONLL,
-        "Token\tTag\n" + CONLL,
+        "My corpus, 2nd version\n\nToken\tTag\n" + CONLL,
     ],
 )
 def test_conll_tag_schemes(read, content):
     assert read(content, "input.conll") == EXPECTED
+
+
+@pytest.mark.parametrize("separator", "\t;,")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_conll_that_went_through_a_spreadsheet(read, separator, quoting):
+    rows = [['"', "O"], ["Oslo", "B-LOC"], [",", "O"], [";", "O"], ["", ""], ["Bob", "B-PER"]]
+    csv.writer(saved := io.StringIO(), delimiter=separator, quoting=quoting).writerows(rows)
+    assert read(saved.getvalue(), "a.csv") == [
+        Document('" Oslo , ;', (Span(2, 6, "LOC"),)),
+        Document("Bob", (Span(0, 3, "PER"),)),
+    ]
+
+
+def test_quotation_marks_in_plain_conll_are_tokens(read):
+    assert read('"\tO\n""\tO\n"Hi"\tO\n') == [Document('" "" "Hi"', ())]
 
 
 def test_conll_keeps_neighbours_apart_and_adds_no_spaces_to_chinese(read):

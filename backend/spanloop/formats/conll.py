@@ -1,5 +1,6 @@
 """Two-column CoNLL: a token and its tag on each line, and an empty line between sentences."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import mode
@@ -12,7 +13,7 @@ from spanloop.text.words import space_between
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
 _OUTSIDE = {"O", "o"}
 _COMMENT = re.compile(r"-DOCSTART-|#.*=|# \S+ \S", re.IGNORECASE)
-_HEADER = re.compile(r"(word|token)s?\s+(tag|label|ner|ner_tag|pos)s?", re.IGNORECASE)
+_HEADER = re.compile(r"(word|token)s? (tag|label|ner|ner_tag|pos)s?", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -22,11 +23,12 @@ class _Row(NamedTuple):
 
 
 def resembles(lines: Sequence[Line]) -> bool:
-    rows = [columns for line in lines if (columns := _columns(line.text))]
+    separator = _separator(lines)
+    rows = [columns for line in lines if (columns := _columns(line.text, separator))]
     # Prose can begin with "O" or end in "e-mail", but not in columns.
     width = 2 if len(rows) < 5 else mode(map(len, rows))
-    for place in (-1, 0) if width == 2 else (-1,):
-        if width > 1 and 2 * sum(len(row) == width and _is_chunk_tag(row[place]) for row in rows) > len(rows):
+    for place in range(width > 2, width if width > 1 else 0):
+        if 2 * sum(len(row) == width and _is_chunk_tag(row[place]) for row in rows) > len(rows):
             return True
     # Parts of speech: single tokens beside a few tags that repeat.
     tags = [row[1] for row in rows if len(row) == 2 and " " not in row[0] and (row[1].isupper() or len(row[1]) == 1)]
@@ -34,7 +36,7 @@ def resembles(lines: Sequence[Line]) -> bool:
 
 
 def read(lines: Iterable[Line]) -> Iterator[Document]:
-    sentences = list(_sentences(lines))
+    sentences = list(_sentences(list(lines)))
     rows = [row for sentence in sentences for row in sentence]
     tagged = sum(_is_chunk_tag(row.tag) for row in rows)
     if sum(_is_chunk_tag(row.token) for row in rows) > max(tagged, len(rows) / 2):
@@ -59,33 +61,48 @@ def _is_chunk_tag(tag: str) -> bool:
     return tag in _OUTSIDE or bool(_PREFIXED.fullmatch(tag))
 
 
-def _columns(text: str) -> list[str]:
-    """Tabs part the columns if there are any, which lets a label hold spaces."""
-    text = text.strip(" \t")
-    columns = [column.strip(" ") for column in re.split(r"\t+" if "\t" in text else " +", text)]
-    if not text.strip() or (_COMMENT.match(text) and (len(columns) != 2 or text[0] == "-")):
-        return []
-    return columns
+def _separator(lines: Sequence[Line]) -> str:
+    """White space, unless a spreadsheet put one of its own on nearly every line."""
+    filled = [line.text for line in lines[:500] if line.text.strip()]
+    return next((mark for mark in "\t;," if sum(mark in text for text in filled) > 0.8 * len(filled)), " ")
 
 
-def _sentences(lines: Iterable[Line]) -> Iterator[list[_Row]]:
+def _columns(text: str, separator: str) -> list[str]:
+    """Empty on a line that parts sentences."""
+    if separator == " " or separator not in text:
+        cells = text.split("\t" if "\t" in text.strip() else " ")
+    elif _is_quoted(text, separator):
+        cells = next(csv.reader([text], delimiter=separator))
+    else:
+        cells = text.split(separator) if separator == "\t" else text.rsplit(separator, 1)
+    columns = [cell.strip() for cell in cells if cell.strip()]
+    return [] if _COMMENT.match(text) and (len(columns) != 2 or text[0] == "-") else columns
+
+
+def _is_quoted(text: str, separator: str) -> bool:
+    """As a spreadsheet quotes: every cell, or one that needs it. Other quotation marks are the token's own."""
+    match = re.fullmatch(f'"((?:[^"]|""){{0,1000}})"{separator}(.{{0,1000}})', text)
+    return bool(match and ('"' in match[1] or separator in match[1] or match[2].startswith('"')))
+
+
+def _sentences(lines: Sequence[Line]) -> Iterator[list[_Row]]:
+    separator = _separator(lines)
+    # A header, and any title above it, is not data.
+    headers = [line.number for line in lines[:5] if _HEADER.fullmatch(" ".join(_columns(line.text, separator)))]
     sentence: list[_Row] = []
-    begun = False
-    for line in lines:
-        columns = _columns(line.text)
-        if not columns:
-            if sentence:
-                yield sentence
-            sentence = []
-        elif len(columns) != 2:
+    for line in lines[max(headers, default=0) :]:
+        columns = _columns(line.text, separator)
+        if len(columns) == 2:
+            sentence.append(_Row(line, *columns))
+        elif columns:
             raise LineError(
                 line.number,
                 f"{line.text[:60]!r} has {len(columns)} column(s); CoNLL needs two, a token and its tag. "
-                "Correct or remove the line, or give --format lines if each line is a text.",
+                "Keep only those, or give --format lines if each line is a text.",
             )
-        elif begun or not _HEADER.fullmatch(line.text.strip()):
-            sentence.append(_Row(line, *columns))
-            begun = True
+        elif sentence:
+            yield sentence
+            sentence = []
     if sentence:
         yield sentence
 
