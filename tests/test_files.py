@@ -135,6 +135,7 @@ def test_any_file_is_read_or_refused(read, content, file_format):
         ("a.txt", CONLL.encode("utf-16"), "UTF-8"),
         ("a.txt", CONLL + "stray\n", "line 8: 'stray' has 1 column"),
         ("a.txt", "My corpus\n" + CONLL, "line 1: The tag 'corpus'"),
+        ("a.txt", "Ask\tO\tchecked\n" * 6, "3 column"),
         ("a.txt", "O\tAsk\nB-PER\tBob\n", "before the token"),
         ("a.csv", "id,text\n1,Oslo\n", r"\.csv files are not read"),
         ("a.gz", gzip.compress(CONLL.encode())[:-9], "Cannot read"),

@@ -23,6 +23,7 @@ from spanloop.text.words import split_words
 # Someone who submitted or was served a task this lately may ask for another at any moment.
 _ACTIVE_SECONDS = 600
 _MIN_RESERVE = 10
+_LONG_WORDS = 1000
 
 
 class Queue:
@@ -75,6 +76,11 @@ class Queue:
             submitting = db.scalar(query.where(Annotation.project_id == self._project_id)) or 0
         return max(1, submitting, sum((pick.served_at or 0) > lately for pick in queue))
 
+    def _no_pick_is_waiting(self) -> bool:
+        with self._store.begin() as db:
+            queue = history.open_picks(db, self._project_id)
+        return not any(pick.written and not pick.served_at and pick.picked_by != RESERVE for pick in queue)
+
     def _run_round(self) -> bool:
         self._restore_picks()
         place = len(self._learner.picks)
@@ -117,12 +123,17 @@ class Queue:
         """The row carries pre-labels too, since Quick View shows it and does not call /predict."""
         if (text := self._learner.pool.texts([pick.task_id]).get(pick.task_id)) is None:
             return
-        if self._learner.tagger.trained:
-            yield from self._learner.featurizer.prepare([text])
+        prelabelled = self._learner.tagger.trained
+        for _ in self._learner.featurizer.prepare([text] if prelabelled else []):
+            # The order matters more, and a long text takes seconds to encode.
+            if pick.words > _LONG_WORDS and self._no_pick_is_waiting():
+                prelabelled = False
+                break
+            yield
         project, result = self._store.project(self._project_id), []
         if not project.queue_title:
             return
-        if self._learner.tagger.trained:
+        if prelabelled and self._learner.tagger.trained:
             [spans] = self._learner.tag([text])
             with self._store.begin() as db:
                 result = log_prelabels(db, project, pick.task_id, text, spans, served_at=None)
