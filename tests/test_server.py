@@ -63,7 +63,9 @@ def test_the_routes_answer_with_no_worker_and_no_label_studio(client):
         ("/predict", {"tasks": [{"id": 2**70, "data": {}}]}, "tasks.0.id"),
         ("/webhook", {"action": 3}, "action"),
         ("/webhook", {"project": {}}, "project.id"),
-        ("/webhook", {"annotation": {"id": 1, "task": "x"}}, "annotation.task"),
+        ("/webhook", {"annotation": {"id": 1, "task": "x"}}, "annotation.0.task"),
+        ("/webhook", {"annotation": [{"id": 1, "task": "1_2"}]}, "annotation.0.task"),
+        ("/webhook", {"project": {"id": 1, "created_at": "0001-01-01T00:00:00"}}, "project.created_at"),
     ],
 )
 def test_a_malformed_request_names_the_field(client, path, change, named):

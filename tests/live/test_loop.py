@@ -7,6 +7,7 @@ import pytest
 from spanloop.formats.labeling import write_config
 from spanloop.service import history
 from spanloop.service.tables import Prelabel
+from spanloop.studio.wiring import TITLE
 from spanloop.text.metrics import count_edits
 from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
@@ -60,6 +61,35 @@ def test_converted_predictions_count_only_once_a_person_updates_them(project):
     [task] = project.studio.tasks(project.project_id, chosen[:1])
     project.studio.call("PATCH", f"/api/annotations/{task.annotations[0].id}/", {"result": []})
     project.wait(lambda status: status.trained_on == 3)
+
+
+def test_the_queue_is_refilled_when_its_rows_are_converted(project):
+    project.label(2)
+    converted = project.settle().queue
+    project.action("predictions_to_annotations", converted, model_version=TITLE)
+    status = project.wait(lambda status: len(status.queue) > 20 and not set(status.queue) & set(converted))
+    assert status.labelled == 2
+
+
+def test_picks_that_are_held_without_our_knowing_do_not_stop_the_rounds(project):
+    project.label(1)
+    queue = project.settle().queue
+    for task_id in queue[:9]:
+        draft = project.studio.call("POST", f"/api/tasks/{task_id}/drafts", {"result": []})
+        project.studio.call("PATCH", f"/api/drafts/{draft['id']}/", {"was_postponed": True})
+    from_reserve, *later = (task["id"] for task in project.label(3))
+    with project.backend.store.begin() as db:
+        picks = history.picks(db, project.stored.id)
+    assert from_reserve in queue[9:] and [picks[task_id].round for task_id in later] == [1, 1]
+
+
+def test_our_own_sync_asks_for_no_predictions(site, backend):
+    project = Project(site, backend, evaluate_predictions_automatically=True).connect()
+    project.label(1)
+    added = project.add(sentences(5, seed=9))
+    project.wait(lambda status: status.tasks == 85 and status.phase == "idle")
+    with backend.store.begin() as db:
+        assert not db.query(Prelabel).filter(Prelabel.task_id.in_(added), Prelabel.served_at > 0).count()
 
 
 def test_edits_and_deletions_are_unlearned(site, backend):

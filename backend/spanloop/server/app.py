@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from flask import Flask, Response, jsonify, request
 from pydantic import ValidationError
@@ -23,15 +23,20 @@ logger = logging.getLogger(__name__)
 MAX_BODY_BYTES = 250 * 2**20
 
 
-class Model(Protocol):
-    """What stands between a route and a project; see model.py. It is made anew for each request."""
+class Model:
+    """What stands between a route and a project. model.py's class takes its place, with the same three methods."""
 
-    def predict(self, tasks: Sequence[Mapping[str, Any]], *, project: LiveProject) -> list[Any]: ...
+    def __init__(self, label_config: str) -> None:
+        pass
 
-    def fit(self, tasks: Sequence[Any], *, event: str, data: Mapping[str, Any], project: LiveProject) -> object: ...
+    def predict(self, tasks: Sequence[Mapping[str, Any]], *, project: LiveProject) -> list[Any]:
+        return project.predict(tasks)
+
+    def fit(self, tasks: Sequence[Any], *, event: str, data: Mapping[str, Any], project: LiveProject) -> None:
+        project.notify(event, data)
 
 
-def create_app(model_class: Callable[..., Model] | None = None, settings: Settings | None = None) -> Flask:
+def create_app(model_class: type | None = None, settings: Settings | None = None) -> Flask:
     """The WSGI application. Making it starts the job process."""
     settings = settings or Settings.read()
     credentials = settings.credentials
@@ -58,11 +63,8 @@ def create_app(model_class: Callable[..., Model] | None = None, settings: Settin
         call = Predict.model_validate(body := _body())
         project = backend.project(*call.identity, call.label_config)
         project.label_config = call.label_config  # the stored one may be a sync behind
-        live = LiveProject(backend, project)
-        tasks = [whole | {"id": task.id} for whole, task in zip(body["tasks"], call.tasks, strict=True)]
-        if model_class:
-            return jsonify(results=model_class(label_config=call.label_config).predict(tasks, project=live))
-        return jsonify(results=live.predict(tasks))
+        model = _make(model_class, call.label_config)
+        return jsonify(results=model.predict(body["tasks"], project=LiveProject(backend, project)))
 
     @app.post("/webhook")
     def webhook() -> Response:
@@ -71,14 +73,18 @@ def create_app(model_class: Callable[..., Model] | None = None, settings: Settin
         project = backend.store.find(call.project.id, int(created.timestamp()) if created else None)
         if not (project and project.active):
             return jsonify(status="ignored")
-        live = LiveProject(backend, project)
-        if model_class:
-            model_class(label_config=project.label_config).fit((), event=call.action, data=body, project=live)
-        else:
-            live.notify(call.action, body)
+        model = _make(model_class, project.label_config)
+        model.fit((), event=call.action, data=body, project=LiveProject(backend, project))
         return jsonify(status="ok")
 
     return app
+
+
+def _make(model_class: type | None, label_config: str) -> Model:
+    try:
+        return (model_class or Model)(label_config=label_config)
+    except (ValueError, KeyError) as error:  # label-studio-ml's class reads the config too, by rules of its own
+        raise SpanloopError(f"label_config: the model class refused it ({error!r}).") from error
 
 
 def _body() -> Any:

@@ -1,9 +1,8 @@
 """The bodies that Label Studio sends. Its `hostname` and `access_token` are never read."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
@@ -17,7 +16,11 @@ def _has_labels(config: str) -> str:
     return config
 
 
-Id = Annotated[int, Field(ge=0, lt=2**63)]
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+Id = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Config = Annotated[str, Field(max_length=1_000_000), AfterValidator(_has_labels)]
 
 
@@ -48,7 +51,7 @@ class Predict(_ProjectRequest):
 
 class _Project(BaseModel):
     id: Id
-    created_at: datetime | None = None
+    created_at: AwareDatetime | None = None
 
 
 class _Annotation(BaseModel):
@@ -59,5 +62,6 @@ class _Annotation(BaseModel):
 class Webhook(BaseModel):
     action: str
     project: _Project
-    annotation: _Annotation | None = None
+    # ANNOTATIONS_CREATED has a list here, and the other actions one annotation.
+    annotation: Annotated[list[_Annotation], BeforeValidator(_as_list)] = []
     annotations: list[_Annotation] | None = None

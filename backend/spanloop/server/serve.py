@@ -2,14 +2,13 @@
 
 import logging
 import socket
-from collections.abc import Callable
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from spanloop.errors import SpanloopError
 from spanloop.logs import start_logging
-from spanloop.server.app import Model, create_app
+from spanloop.server.app import create_app
 from spanloop.server.guard import NEEDS_CREDENTIALS
 from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.store import Store
@@ -18,7 +17,7 @@ from spanloop.settings import Settings, is_loopback
 logger = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, host: str, port: int, model_class: Callable[..., Model] | None = None) -> None:
+def serve(settings: Settings, host: str, port: int, model_class: type | None = None) -> None:
     if not settings.credentials and not is_loopback(host):
         raise SpanloopError(f"Refusing to listen on {host!r}, which other machines may reach. {NEEDS_CREDENTIALS}")
     check_folder_is_free(settings)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import insert, update
+from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
 from spanloop.service.job_process import JobProcess
@@ -112,19 +113,26 @@ class LiveProject:
                     "score": min((span.score or 0 for span in spans), default=None),
                 }
             # Several tasks at once are a bulk action, and on nobody's screen.
-            if len(tasks) == 1:
-                pick = update(QueuedTask).filter_by(project_id=project.id, task_id=tasks[0]["id"])
-                if db.scalar(pick.values(served_at=now).returning(QueuedTask.task_id)):
-                    db.add(Hint(project_id=project.id, topic=Topic.QUEUE, subject=tasks[0]["id"]))
+            if len(tasks) == 1 and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):
+                _mark_served(db, pick, now)
         self.backend.jobs.wake()
         return predictions
 
     def notify(self, event: str, data: Mapping[str, Any]) -> None:
         """Tell the worker where to look. `data` is the webhook's body."""
-        annotation, annotations = data.get("annotation") or {}, data.get("annotations")
-        if event in {"ANNOTATION_CREATED", "ANNOTATION_UPDATED"} and annotation.get("task"):
-            self.backend.hint(self.project, Topic.TASK, [annotation["task"]])
-        elif event == "ANNOTATIONS_DELETED" and annotations:
-            self.backend.hint(self.project, Topic.ANNOTATION, [deleted["id"] for deleted in annotations])
+        saved = data.get("annotation") or []
+        task_ids = [annotation.get("task") for annotation in (saved if isinstance(saved, list) else [saved])]
+        if task_ids and all(task_ids):
+            self.backend.hint(self.project, Topic.TASK, task_ids)
+        elif event == "ANNOTATIONS_DELETED" and data.get("annotations"):
+            self.backend.hint(self.project, Topic.ANNOTATION, [deleted["id"] for deleted in data["annotations"]])
         else:
             self.backend.hint(self.project, Topic.PROJECT, [None])
+
+
+def _mark_served(db: Session, pick: QueuedTask, now: float) -> None:
+    """Label Studio passed over the rows before this one, so someone holds those too, or has postponed them."""
+    queue = update(QueuedTask).filter_by(project_id=pick.project_id, written=True, served_at=None)
+    db.execute(queue.where(QueuedTask.score < pick.score).values(served_at=now))
+    pick.served_at = now
+    db.add(Hint(project_id=pick.project_id, topic=Topic.QUEUE, subject=pick.task_id))

@@ -27,6 +27,7 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     _wire(store, studio, project, backend)
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
+        db.execute(update(Project).filter_by(id=project.id).values(phase="waiting for the worker"))
     return _hindrance(studio, project, backends or [backend], backend)
 
 
@@ -38,15 +39,17 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
         raise SpanloopError(
             f"Project {studio_id} was never connected from {store.settings.model_dir}. Check MODEL_DIR."
         )
-    store.update(project.id, active=False, queue_title=None, phase="disconnected", notice=None, error=None)
+    stopped = {"active": False, "queue_title": None, "notice": None, "error": None}
+    store.update(project.id, **stopped)
     ours = _find_ours(project, studio.backends(remote.id))
     wiring.unwire(studio, remote.id, ours, project.previous_settings or {})
+    store.update(project.id, **stopped)  # again, since a /setup meanwhile would have woken it
     with store.begin() as db:
         queued = [pick.task_id for pick in history.open_picks(db, project.id)]
         db.execute(update(QueuedTask).filter_by(project_id=project.id).values(written=False))
     if title := project.queue_title or (ours and ours.title):
         retire_rows(studio, remote.id, queued, title)
-    store.update(project.id, active=False, backend_id=None, previous_settings=None)
+    store.update(project.id, backend_id=None, previous_settings=None)
 
 
 def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioProject) -> bool:

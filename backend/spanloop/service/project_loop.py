@@ -106,6 +106,11 @@ class ProjectLoop:
         with self._store.begin() as db:
             queued = [pick.task_id for pick in history.open_picks(db, self._id)]
         yield from mirror.refresh(queued)
+        with self._store.begin() as db:
+            examples = history.examples(db, self._store.project(self._id))
+        # Thousands of existing annotations take minutes to encode, which other projects should not wait for.
+        unlearned = examples.keys() - self._learner.examples.keys()
+        yield from self._learner.featurizer.prepare(examples[key].text for key in unlearned)
         self._learn(self._store.project(self._id), refit=True)
 
     def _adopt_config(self, project: Project, remote: StudioProject) -> None:
@@ -146,7 +151,8 @@ class ProjectLoop:
             except StopIteration:
                 del self._jobs[phase]
                 if not self._jobs:
-                    self._store.update(self._id, phase=IDLE, error=None)
+                    connected = self._store.project(self._id).synced_until
+                    self._store.update(self._id, phase=IDLE if connected else "waiting to be connected", error=None)
             if time.monotonic() >= until or self._jobs.keys() <= {ENCODING}:
                 return
 
@@ -155,6 +161,7 @@ class ProjectLoop:
         expected = isinstance(error, SpanloopError)
         message = str(error) if expected else f"{type(error).__name__}; the backend's log has the details."
         self._jobs.clear()
+        self._verified = False
         self._paused_until = self._next_sync = time.monotonic() + self._back_off()
         if message != self._store.project(self._id).error:
             logger.error("Project %d: %s", self._studio_id, message, exc_info=not expected)

@@ -18,6 +18,8 @@ _LISTED = "id,data,updated_at,total_annotations,cancelled_annotations"
 # Pages grow and shrink towards this size, since a task may be a line or a book.
 _PAGE_BYTES = 4_000_000
 _PAGE_TASKS = 1000
+# Without `review`, a project that retrieves predictions automatically would call /predict for every task listed.
+_AS_STORED = {"review": True, "resolve_uri": False}
 
 
 class StudioError(SpanloopError):
@@ -106,7 +108,7 @@ class Studio:
         return [webhook for webhook in found if webhook.url == backend.webhook_url]
 
     def count_tasks(self, project_id: int) -> int:
-        return self.call("GET", "/api/tasks/", project=project_id, include="id", page_size=1)["total"]
+        return self.call("GET", "/api/tasks/", project=project_id, include="id", page_size=1, **_AS_STORED)["total"]
 
     def tasks(self, project_id: int, ids: Collection[int]) -> list[StudioTask]:
         """Those that still exist, with annotations and predictions. Fetching one by its URL would call /predict."""
@@ -114,7 +116,7 @@ class Studio:
             return []
         query = json.dumps({"selectedItems": {"all": False, "included": list(ids)}})
         page = self.call(
-            "GET", "/api/tasks/", project=project_id, fields="all", resolve_uri=False, page_size=len(ids), query=query
+            "GET", "/api/tasks/", project=project_id, fields="all", page_size=len(ids), query=query, **_AS_STORED
         )
         return [StudioTask.model_validate(task) for task in page["tasks"]]
 
@@ -128,11 +130,10 @@ class Studio:
             params = {
                 "project": project_id,
                 "include": _LISTED,
-                "resolve_uri": False,
                 "page_size": size,
                 "query": query,
             }
-            response = self._send("GET", "/api/tasks/", None, params)
+            response = self._send("GET", "/api/tasks/", None, params | _AS_STORED)
             page = self._parse(response)
             tasks = [StudioTask.model_validate(task) for task in page["tasks"]]
             yield tasks
