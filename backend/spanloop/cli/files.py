@@ -48,6 +48,7 @@ def train(
     out.mkdir(parents=True, exist_ok=True)  # to fail before the work, not after it
     for chunk in _chunks_with_progress(examples, "Encoding", len(examples)):
         featurizer.features([example.text for example in chunk])
+    say(f"Fitting {len(examples):,} texts.")
     model.fit(examples, labels)
     catalog.save(model, out)
     say(f"Learned {', '.join(labels)} from {len(examples):,} texts. The model is in {out}.")

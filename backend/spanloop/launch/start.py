@@ -29,6 +29,7 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
     """`ports` are those preferred for Label Studio and the backend. `say` tells of progress, `announce` the login."""
     check_folder_is_free(settings)
     folder = settings.folder("label-studio")
+    resuming = any(folder.iterdir())
     logins = ensure_logins(folder / "logins.env")
     studio_port, backend_port = map(free_port, ports)
     if backend_port == studio_port:
@@ -44,8 +45,11 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
     with suppress(KeyboardInterrupt), ExitStack() as running:
         say("Starting Label Studio. The first time, that takes about a minute.")
         studio_child = running.enter_context(run_studio(folder, studio_port, logins))
-        studio_child.wait_until_up()
+        # The first time, the encoder downloads meanwhile. Later, the backend would only complain of the wait.
+        if resuming:
+            studio_child.wait_until_up()
         backend = running.enter_context(run_backend(settings, backend_port))
+        studio_child.wait_until_up()
         store, studio = Store(settings), Studio(settings)
         studio_id = ensure_project(studio, plan, say)
         backend.wait_until_up()

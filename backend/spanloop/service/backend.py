@@ -53,7 +53,7 @@ class Backend:
         project = self.project(studio_id, created, label_config)
         if not project.active or params != project.params:
             self.store.update(project.id, active=True, params=params)
-        if not project.backend_id or (label_config, params) != (project.label_config, project.params):
+        if not project.queue_title or (label_config, params) != (project.label_config, project.params):
             self.hint(project, Topic.PROJECT, [None])
         return project.model_version
 

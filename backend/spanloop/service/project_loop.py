@@ -168,8 +168,6 @@ class ProjectLoop:
         self._store.update(self._id, phase=FAILING, error=message)
 
     def _back_off(self) -> float:
-        seconds, self._retry_seconds = (
-            self._retry_seconds,
-            min(2 * self._retry_seconds, self._store.settings.sync_seconds),
-        )
+        seconds = self._retry_seconds
+        self._retry_seconds = min(2 * seconds, self._store.settings.sync_seconds)
         return seconds
