@@ -31,7 +31,7 @@ from spanloop.launch.children import free_port, run_backend, run_studio
 from spanloop.launch.logins import ensure_logins
 from spanloop.launch.new_project import ProjectPlan, ensure_project
 from spanloop.service.connection import connect
-from spanloop.service.status import Status, find_project, status_of
+from spanloop.service.status import Status, status_of
 from spanloop.service.store import Store
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
@@ -83,7 +83,7 @@ def main(
         connect(store, studio, project_id, proxy.url)
 
         def status() -> Status:
-            return status_of(store, find_project(store, project_id))
+            return status_of(store, store.find(project_id))
 
         wait_for(lambda: len(status().queue) >= settings.batch, 0.2)
         first_batch, first_words = time.perf_counter() - began, encoded_words(settings)

@@ -61,6 +61,20 @@ def test_a_bad_answer_is_refused(key, span, message):
         Learner(["Oslo"], LABELS).teach(key, [span])
 
 
+def test_spans_may_be_tuples_or_records_but_texts_must_be_a_list_of_strings():
+    learner = Learner(["Bob in Oslo"], LABELS)
+    learner.teach(0, [(0, 3, "PER"), {"start": 7, "end": 11, "label": "LOC"}])
+    assert learner.examples[0].spans == (Span(0, 3, "PER"), Span(7, 11, "LOC"))
+    for mistake, message in [
+        (lambda: learner.teach(0, [(0, 3)]), "not a span"),
+        (lambda: learner.tag("Oslo"), "`texts` must be a list"),
+        (lambda: Learner(["Oslo"], "LOC"), "`labels` must be a list"),
+        (lambda: Learner([None], LABELS), "must be a string"),
+    ]:
+        with pytest.raises(SpanloopError, match=message):
+            mistake()
+
+
 def test_a_batch_holds_no_near_copies_of_itself_or_of_the_queue():
     texts = [
         f"{text} #{number}" for text in SAMPLE.read_text(encoding="utf-8").splitlines()[:25] for number in range(8)

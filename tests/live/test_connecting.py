@@ -1,5 +1,6 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,6 +8,7 @@ from spanloop.launch.children import free_port
 from spanloop.service import history
 from spanloop.service.status import status_of
 from spanloop.studio.client import Studio, StudioError
+from spanloop.studio.queue_rows import RETIRED
 from spanloop.studio.wiring import SAMPLING, TITLE, settings_of
 from tests.live.harness import Backend, Project, eventually
 
@@ -111,7 +113,24 @@ def test_connect_explains_its_failures(site, backend, spanloop):
     assert "no project 99999" in spanloop("connect", "--project", 99999, env=env, status=1).stderr
     nowhere = f"http://127.0.0.1:{free_port()}"
     failed = spanloop("connect", "--project", project.project_id, "--backend-url", nowhere, env=env, status=1)
-    assert "--backend-url" in failed.stderr and "backend-password" not in failed.stderr
+    assert "--backend-url" in failed.stderr and "backend-password" not in failed.stderr and "<a" not in failed.stderr
+
+
+def test_connect_waits_for_a_starting_backend_and_works_from_another_folder(site, tmp_path, spanloop):
+    backend = Backend(site, tmp_path)
+    project = Project(site, backend)
+    env = backend.settings.as_environment() | {"MODEL_DIR": str(tmp_path / "elsewhere")}
+    with ThreadPoolExecutor() as pool:
+        arguments = "connect", "--project", project.project_id, "--backend-url", backend.url
+        connecting = pool.submit(spanloop, *arguments, env=env)
+        eventually((tmp_path / "elsewhere").exists)
+        with backend:
+            assert "MODEL_DIR" in connecting.result().stderr
+            queue = project.wait(lambda status: status.phase == "idle" and status.queue).queue
+            spanloop("disconnect", "--project", project.project_id, env=env)
+    rows = [row for task in site.api.tasks(project.project_id, queue) for row in task.predictions]
+    assert {row.model_version for row in rows} == {RETIRED}
+    assert site.api.project(project.project_id).sampling == "Sequential sampling"
 
 
 def test_a_project_of_another_label_studio_is_refused(site, backend):

@@ -21,8 +21,8 @@ Item = TypeVar("Item", "Document", "Example")
 
 def train(
     file: File,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to save the model.")],
-    tagger: Annotated[str, typer.Option(help="auto or neural-crf.")] = "auto",
+    out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to save the model.")],
+    tagger: Annotated[str, typer.Option(help="neural-crf, which is also what auto chooses.")] = "auto",
     encoder: Encoder = None,
     file_format: Format = None,
 ) -> None:
@@ -55,7 +55,7 @@ def train(
 
 
 def tag(folder: ModelFolder, file: File, file_format: Format = None) -> None:
-    """Print each text of FILE with its predicted spans, as JSONL, in order."""
+    """Print FILE's texts with predicted spans, as JSONL."""
     from spanloop.formats import jsonl
     from spanloop.formats.documents import read_documents
     from spanloop.taggers import catalog
@@ -71,7 +71,7 @@ def rank(
     strategy: Annotated[str, typer.Option(help="mix, mnlp, mnlp-density, coverage, egal, variety or random.")] = "mix",
     file_format: Format = None,
 ) -> None:
-    """Print the same as `tag` with scores, the text most useful to label first."""
+    """Like `tag`, with scores, the most useful to label first."""
     import numpy as np
 
     from spanloop.formats import jsonl

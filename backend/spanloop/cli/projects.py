@@ -2,11 +2,14 @@
 
 import dataclasses
 import json
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spanloop.cli.options import BackendUrl, Format, Labels, OptionalFile, Relabel, read_settings, say, split_labels
+
+if TYPE_CHECKING:
+    from spanloop.service.status import Status
 
 _PROJECT_HELP = "The project's number, as in Label Studio's address bar."
 ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=_PROJECT_HELP)]
@@ -19,7 +22,7 @@ def create(
     file_format: Format = None,
     backend_url: BackendUrl = None,
 ) -> None:
-    """Make a project on FILE in your own Label Studio, and connect it. Safe to repeat."""
+    """Make and connect a project on FILE in your Label Studio. Safe to repeat."""
     from spanloop.launch.new_project import ProjectPlan, ensure_project
     from spanloop.studio.client import Studio
 
@@ -41,7 +44,7 @@ def connect(project: ProjectNumber, backend_url: BackendUrl = None) -> None:
 
 
 def disconnect(project: ProjectNumber) -> None:
-    """Remove the backend from a project, and restore its settings. Annotations are not touched."""
+    """Remove the backend and restore the project's settings. Annotations are not touched."""
     from spanloop.service import connection
     from spanloop.service.store import Store
     from spanloop.studio.client import Studio
@@ -53,27 +56,29 @@ def disconnect(project: ProjectNumber) -> None:
 
 def status(
     project: Annotated[
-        int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{_PROJECT_HELP} Needed if there are several.")
+        int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{_PROJECT_HELP} Else all.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each project.")] = False,
 ) -> None:
     """Show a project's progress, model and experts."""
-    from spanloop.service.status import find_project, status_of
+    from spanloop.service.status import find_projects, status_of
     from spanloop.service.store import Store
 
     store = Store(read_settings())
-    found = status_of(store, find_project(store, project))
+    statuses = [status_of(store, stored) for stored in find_projects(store, project)]
     if as_json:
-        typer.echo(json.dumps(dataclasses.asdict(found)))
-        return
+        typer.echo("\n".join(json.dumps(dataclasses.asdict(found)) for found in statuses))
+    else:
+        typer.echo("\n\n".join(map(_describe, statuses)))
+
+
+def _describe(found: "Status") -> str:
     model = f"trained on {found.trained_on:,} tasks" if found.model_folder else "waiting for the first annotation"
     weights = ", ".join(f"{name} {weight:.0%}" for name, weight in found.experts.items())
-    typer.echo(
+    return (
         f"Project {found.project}: {found.phase}\n"
         f"Labelled: {found.labelled:,} of {found.tasks:,} ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
         f"Edits:    {found.edits:,} spans added to or removed from pre-labels\n"
         f"Model:    {found.model_version}, {model}\n"
         f"Experts:  {weights} ({found.rounds} rounds rewarded)"
-    )
-    for problem in found.problems:
-        typer.echo(f"Problem:  {problem}")
+    ) + "".join(f"\nProblem:  {problem}" for problem in found.problems)

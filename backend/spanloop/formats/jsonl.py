@@ -49,7 +49,7 @@ def _parse(line: str) -> Document:
         spans = _SPANS.validate_python({"spans": given})["spans"]
     except ValidationError as error:
         raise SpanloopError(f"{describe(error)}. {_SHAPE}") from None
-    return Document(text, check_spans(text, (Span(span.start, span.end, span.label) for span in spans)), record)
+    return Document(text, check_spans(text, map(vars, spans)), record)
 
 
 def _fold_known_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

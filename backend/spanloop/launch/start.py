@@ -38,12 +38,14 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
         "label_studio_url": f"http://127.0.0.1:{studio_port}",
         "label_studio_api_key": SecretStr(logins["LABEL_STUDIO_API_KEY"]),
     }
-    settings = settings.model_copy(update=local)
+    # A line for each refit would scroll the login away.
+    quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "WARNING"}
+    settings = settings.model_copy(update=local | quiet)
     for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
 
     with suppress(KeyboardInterrupt), ExitStack() as running:
-        say("Starting Label Studio. The first time, that takes about a minute.")
+        say("Starting Label Studio." if resuming else f"Setting up Label Studio, and fetching {settings.encoder}.")
         studio_child = running.enter_context(run_studio(folder, studio_port, logins))
         # The first time, the encoder downloads meanwhile. Later, the backend would only complain of the wait.
         if resuming:

@@ -20,7 +20,7 @@ from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.features import shared_featurizer
 from spanloop.text.metrics import count_edits
-from spanloop.text.spans import Example, Span, check_spans
+from spanloop.text.spans import Example, Span, SpanLike, check_list, check_spans
 from spanloop.text.words import split_words
 
 # A round in a hurry still weighs this many candidates for each place in the batch.
@@ -46,7 +46,7 @@ class Learner:
         rng: np.random.Generator | None = None,
     ) -> None:
         self.settings = settings or Settings.read()
-        self.labels = list(dict.fromkeys(labels))
+        self.labels = list(dict.fromkeys(check_list(labels, "labels")))
         self.rng = rng or np.random.default_rng(self.settings.seed)
         self.pool = texts if isinstance(texts, Pool) else ListPool(texts, self.rng)
         self.featurizer = shared_featurizer(self.settings)
@@ -74,7 +74,7 @@ class Learner:
         self._shown[key] = self.tag([self._text(key)])[0]
         return list(self._shown[key])
 
-    def teach(self, key: int, spans: Iterable[Span]) -> None:
+    def teach(self, key: int, spans: Iterable[SpanLike]) -> None:
         """Record all the spans of a text, in place of any earlier answer."""
         text = self._text(key)
         answer = check_spans(text, spans)
@@ -87,6 +87,7 @@ class Learner:
 
     def skip(self, key: int) -> None:
         """Give a text no answer, or take its answer back."""
+        self._text(key)
         self.examples.pop(key, None)
         self._close(key, None)
 

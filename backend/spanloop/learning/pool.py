@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from spanloop.text.spans import check_text
+from spanloop.text.spans import check_list, check_text
 
 
 class Entry(NamedTuple):
@@ -29,9 +29,7 @@ class ListPool:
     """A pool in memory. A text's key is its index."""
 
     def __init__(self, texts: Sequence[str], rng: np.random.Generator) -> None:
-        if isinstance(texts, str):
-            raise TypeError("The pool is a list of texts, not one text.")
-        self._texts = [check_text(text) for text in texts]
+        self._texts = [check_text(text) for text in check_list(texts, "texts")]
         self._order = rng.permutation(len(self._texts))
         self._positions = np.arange(len(self._texts)) / len(self._texts)
 

@@ -4,7 +4,6 @@ from sqlalchemy import update
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
-from spanloop.service import history
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project, QueuedTask, Topic
 from spanloop.studio import wiring
@@ -28,6 +27,11 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
         db.execute(update(Project).filter_by(id=project.id).values(phase="waiting for the worker"))
+    if not (backend.model_version or "").startswith(project.version_prefix):
+        return (
+            f"The backend at {url} does not keep its data in {store.settings.model_dir}. If it is the one you mean, "
+            "run `spanloop status` with its MODEL_DIR; if not, give --backend-url."
+        )
     return _hindrance(studio, project, backends or [backend], backend)
 
 
@@ -45,10 +49,9 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
     wiring.unwire(studio, remote.id, ours, project.previous_settings or {})
     store.update(project.id, **stopped)  # again, since a /setup meanwhile would have woken it
     with store.begin() as db:
-        queued = [pick.task_id for pick in history.open_picks(db, project.id)]
         db.execute(update(QueuedTask).filter_by(project_id=project.id).values(written=False))
     if title := project.queue_title or (ours and ours.title):
-        retire_rows(studio, remote.id, queued, title)
+        retire_rows(studio, remote.id, title)
     store.update(project.id, backend_id=None, previous_settings=None)
 
 
@@ -100,7 +103,7 @@ def _wire(store: Store, studio: Studio, project: Project, backend: StudioBackend
 def _hindrance(studio: Studio, project: Project, backends: list[StudioBackend], ours: StudioBackend) -> str | None:
     if backends[0].id != ours.id:
         return (
-            f"Spanloop orders the tasks, but the pre-labels come from {backends[0].title!r}: Label Studio asks only "
+            f"Spanloop orders the tasks, but the pre-labels come from {backends[0].url}: Label Studio asks only "
             "a project's first backend. Remove that one under Settings > Model."
         )
     if not studio.webhooks(project.studio_id, ours):

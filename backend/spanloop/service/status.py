@@ -38,20 +38,19 @@ class Status:
     problems: list[str]
 
 
-def find_project(store: Store, studio_id: int | None) -> Project:
-    """The project with that number, or the only one."""
+def find_projects(store: Store, studio_id: int | None) -> list[Project]:
+    """The project with that number, or all."""
     with store.begin() as db:
-        numbers = sorted(set(db.scalars(select(Project.studio_id))))
-    if studio_id is None and len(numbers) == 1:
-        [studio_id] = numbers
-    if studio_id is not None and (project := store.find(studio_id)):
-        return project
-    if not numbers:
-        raise SpanloopError(
-            f"{store.settings.model_dir} holds no project. Set MODEL_DIR as the backend has it, "
-            "or run `spanloop connect`."
-        )
-    raise SpanloopError(f"Give --project with one of the projects in {store.settings.model_dir}: {str(numbers)[1:-1]}.")
+        # The newest of each number wins.
+        projects = {row.studio_id: row for row in db.scalars(select(Project).order_by(Project.created))}
+    folder = store.settings.model_dir
+    if not projects:
+        raise SpanloopError(f"{folder} holds no project. Set MODEL_DIR as the backend has it, or connect one.")
+    if studio_id is None:
+        return list(projects.values())
+    if studio_id not in projects:
+        raise SpanloopError(f"{folder} holds no project {studio_id}. Give --project one of {sorted(projects)}.")
+    return [projects[studio_id]]
 
 
 def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Label Studio's HTTP API. The token goes to the configured address alone, and redirects are not followed."""
 
 import json
+import re
 import time
 from collections.abc import Collection, Generator, Iterator
 from datetime import UTC, datetime
@@ -120,12 +121,21 @@ class Studio:
         )
         return [StudioTask.model_validate(task) for task in page["tasks"]]
 
-    def list_tasks(self, project_id: int, changed_since: datetime | None) -> Iterator[list[StudioTask]]:
-        """Pages in order of id. Each begins after the last id, so that deletions meanwhile cannot hide a task."""
-        since = [_greater("updated_at", "Datetime", f"{changed_since:%Y-%m-%dT%H:%M:%S.%fZ}")] if changed_since else []
+    def list_tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[StudioTask]]:
+        if changed_since is None:
+            return self._pages(project_id)
+        return self._pages(project_id, _filter("updated_at", "Datetime", "greater", f"{changed_since:%FT%T.%fZ}"))
+
+    def list_unlabelled(self, project_id: int, model_version: str) -> Iterator[list[StudioTask]]:
+        """Those with a prediction of that version."""
+        predicted = _filter("predictions_model_versions", "List", "contains", [model_version])
+        return self._pages(project_id, predicted, _filter("total_annotations", "Number", "equal", 0))
+
+    def _pages(self, project_id: int, *conditions: dict[str, object]) -> Iterator[list[StudioTask]]:
+        """In order of id. Each page begins after the last id, so that deletions meanwhile cannot hide a task."""
         last_id, size = 0, 100
         while True:
-            filters = {"conjunction": "and", "items": [_greater("id", "Number", last_id), *since]}
+            filters = {"conjunction": "and", "items": [_filter("id", "Number", "greater", last_id), *conditions]}
             query = json.dumps({"ordering": ["tasks:id"], "filters": filters})
             params = {
                 "project": project_id,
@@ -181,12 +191,13 @@ class Studio:
             return f"{self.url} redirects elsewhere. Set LABEL_STUDIO_URL to Label Studio's final address."
         try:
             reply = response.json()
-            detail = reply.get("validation_errors") or reply["detail"]
+            faults = reply.get("validation_errors") or {}
+            detail = " ".join(faults.get("non_field_errors", [])) or faults or reply["detail"]
         except (ValueError, KeyError, AttributeError):
             detail = response.reason_phrase
-        request = response.request
-        return f"Label Studio answered {response.status_code} to {request.method} {request.url.path}: {detail!s:.600}"
+        request, plain = response.request, re.sub("<a href.*?backend[.] ", "", str(detail)[:1000])
+        return f"Label Studio answered {response.status_code} to {request.method} {request.url.path}: {plain}"
 
 
-def _greater(field: str, kind: str, value: object) -> dict[str, object]:
-    return {"filter": f"filter:tasks:{field}", "operator": "greater", "type": kind, "value": value}
+def _filter(field: str, kind: str, operator: str, value: object) -> dict[str, object]:
+    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}

@@ -3,7 +3,6 @@
 A row may be on someone's screen, and deleting it would make their Submit fail. So none is ever deleted.
 """
 
-from collections.abc import Collection
 
 from spanloop.formats.labeling import Region
 from spanloop.studio.client import Studio
@@ -23,8 +22,10 @@ def write_row(studio: Studio, task_id: int, title: str, score: float, result: li
     )
 
 
-def retire_rows(studio: Studio, project_id: int, task_ids: Collection[int], title: str) -> None:
-    for task in studio.tasks(project_id, task_ids):
-        for row in task.predictions:
-            if row.model_version == title:
-                studio.call("PATCH", f"/api/predictions/{row.id}/", {"model_version": RETIRED})
+def retire_rows(studio: Studio, project_id: int, title: str) -> None:
+    """Empty the queue. The rows of labelled tasks order nothing, and stay."""
+    for page in studio.list_unlabelled(project_id, title):
+        for task in studio.tasks(project_id, [task.id for task in page]):
+            for row in task.predictions:
+                if row.model_version == title:
+                    studio.call("PATCH", f"/api/predictions/{row.id}/", {"model_version": RETIRED})

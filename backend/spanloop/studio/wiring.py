@@ -1,6 +1,7 @@
 """The settings in Label Studio that hand a project's order and pre-labels to a backend."""
 
 import base64
+import time
 from typing import Any
 
 from spanloop.errors import SpanloopError
@@ -10,6 +11,7 @@ from spanloop.studio.records import StudioBackend, StudioProject
 TITLE = "Spanloop"
 # Under it the task with the lowest score among predictions of the project's model version comes next.
 SAMPLING = "Uncertainty sampling"
+_START_SECONDS = 10
 
 Credentials = tuple[str, str] | None
 
@@ -23,8 +25,8 @@ def register(
         body["basic_auth_user"], body["basic_auth_pass"] = credentials
     try:
         if existing is None:
-            return StudioBackend.model_validate(studio.call("POST", "/api/ml/", body | {"title": TITLE}))
-        backend = StudioBackend.model_validate(studio.call("PATCH", f"/api/ml/{existing.id}", body))
+            return StudioBackend.model_validate(_patiently(studio, "POST", "/api/ml/", body | {"title": TITLE}))
+        backend = StudioBackend.model_validate(_patiently(studio, "PATCH", f"/api/ml/{existing.id}", body))
     except StudioError as error:
         if error.status == 403:
             raise SpanloopError(
@@ -34,13 +36,25 @@ def register(
             ) from None
         if error.status == 400:
             raise SpanloopError(
-                f"{error}\nCheck that `spanloop serve` is running with the same BASIC_AUTH_USER and BASIC_AUTH_PASS, "
-                f"and that {url} (--backend-url) is its address as Label Studio sees it."
+                f"{error}\nCheck that `spanloop serve` is running, that {url} (--backend-url) is its address as "
+                "Label Studio sees it, and that it has the same settings as this command."
             ) from None
         raise
     if backend.webhook_url != existing.webhook_url:
         _remove_webhooks(studio, project_id, existing)
     return backend
+
+
+def _patiently(studio: Studio, method: str, path: str, body: dict[str, Any]) -> Any:
+    """A backend that was started a moment ago may not be listening yet."""
+    deadline = time.monotonic() + _START_SECONDS
+    while True:
+        try:
+            return studio.call(method, path, body)
+        except StudioError as error:
+            if "health check failed" not in str(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
 
 
 def settings_of(project: StudioProject) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanloop.taggers.features import chunks
-from spanloop.text.spans import Example, Span
+from spanloop.text.spans import Example, Span, check_list, check_text
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ class Tagger(Protocol):
 
     def tag(self, texts: Iterable[str]) -> list[list[Span]]:
         """The spans of each text, in order; none before the tagger is trained."""
-        if isinstance(texts, str):
-            raise TypeError("tag() takes a list of texts, not one text. Call tag([text]).")
+        texts = map(check_text, check_list(texts, "texts"))
         if not self.trained:
             return [[] for _ in texts]
         return [reading.spans for chunk in chunks(texts, len) for reading in self.read(chunk)]

@@ -1,7 +1,9 @@
 """Labelled stretches of text. Offsets count code points, and the end is exclusive."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from spanloop.errors import SpanloopError
 
@@ -18,6 +20,9 @@ class Span:
     score: float | None = field(default=None, compare=False)
 
 
+SpanLike = Span | tuple[int, int, str] | Mapping[str, Any]
+
+
 @dataclass(frozen=True, slots=True)
 class Example:
     """A text and all of its spans."""
@@ -28,15 +33,34 @@ class Example:
     labels: frozenset[str] | None = None
 
 
-def check_text(text: str) -> str:
+def check_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise SpanloopError(f"A text must be a string, and {text!r:.40} is not. Remove or convert it.")
     if len(text) > MAX_TEXT_LENGTH:
         raise SpanloopError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}. Split it.")
     return text
 
 
-def check_spans(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
+def check_list(items: Iterable[str], name: str) -> Iterable[str]:
+    """A lone string would pass for a list of its letters."""
+    if isinstance(items, str):
+        raise SpanloopError(f"`{name}` must be a list, and not one string. Give [{items[:20]!r}].")
+    return items
+
+
+def as_span(span: SpanLike) -> Span:
+    if isinstance(span, Span):
+        return span
+    try:
+        start, end, label = (span["start"], span["end"], span["label"]) if isinstance(span, Mapping) else span
+        return Span(operator.index(start), operator.index(end), label)
+    except (KeyError, TypeError, ValueError):
+        raise SpanloopError(f"{span!r:.60} is not a span. Give Span(start, end, label), with whole numbers.") from None
+
+
+def check_spans(text: str, spans: Iterable[SpanLike]) -> tuple[Span, ...]:
     """The spans in order, each once, if all lie in the text."""
-    ordered = tuple(sorted(set(spans)))
+    ordered = tuple(sorted(set(map(as_span, spans))))
     for span in ordered:
         if not 0 <= span.start < span.end <= len(text):
             raise SpanloopError(
