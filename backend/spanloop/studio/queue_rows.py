@@ -3,7 +3,6 @@
 A row may be on someone's screen, and deleting it would make their Submit fail. So none is ever deleted.
 """
 
-
 from spanloop.formats.labeling import Region
 from spanloop.studio.client import Studio
 
