@@ -108,10 +108,10 @@ class Project(Annotator):
 
         def quiet():
             with self.backend.store.begin() as db:
-                return not db.query(Hint).filter_by(project_id=self.stored.id).count() and self.status().phase == "idle"
+                waiting = db.query(Hint).filter_by(project_id=self.stored.id).count()
+            return not waiting and (status := self.status()).phase == "idle" and status
 
-        eventually(lambda: quiet() and not time.sleep(0.3) and quiet())
-        return self.status()
+        return eventually(lambda: quiet() and not time.sleep(0.3) and quiet())
 
     def learned(self):
         with self.backend.store.begin() as db:

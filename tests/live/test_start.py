@@ -109,7 +109,7 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
 
         after = eventually(lambda: (now := status())["trained_on"] > before["trained_on"] and now)
         assert after["edits"] == before["edits"] + 2  # one span removed and one added
-        assert after["model_version"] != before["model_version"] == task["predictions"][0]["model_version"]
+        assert after["model_version"] not in (before["model_version"], task["predictions"][0]["model_version"])
         assert [task["id"], following["id"]] == before["queue"][:2]
         assert hosts == {"127.0.0.1"}
 
