@@ -49,9 +49,9 @@ LOG = [
     Prelabel(id=4, model_version="v4", spans=[Span(0, 1, "A")], served_at=300),
 ]
 ROWS = [
-    StudioPrediction(id=11, result=[{"id": "sl1-0"}], model_version="Spanloop", score=0),
-    StudioPrediction(id=12, result=[], model_version="v2", score=None),
-    StudioPrediction(id=13, result=[{"id": "abc"}], model_version="another model", score=None),
+    StudioPrediction(id=11, result=[{"id": "sl1-0"}], model_version="Spanloop"),
+    StudioPrediction(id=12, result=[], model_version="v2"),
+    StudioPrediction(id=13, result=[{"id": "abc"}], model_version="another model"),
 ]
 
 

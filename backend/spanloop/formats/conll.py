@@ -27,7 +27,8 @@ def resembles(lines: Sequence[Line]) -> bool:
     rows = [columns for line in lines if (columns := _columns(line.text, separator))]
     # Prose can begin with "O" or end in "e-mail", but not in columns.
     width = 2 if len(rows) < 5 else mode(map(len, rows))
-    for place in range(width > 2, width if width > 1 else 0):
+    tag_places = range(2) if width == 2 else range(1, width)
+    for place in tag_places:
         if 2 * sum(len(row) == width and _is_chunk_tag(row[place]) for row in rows) > len(rows):
             return True
     # Parts of speech: single tokens beside a few tags that repeat.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from spanloop.errors import SpanloopError
 from spanloop.formats import conll, jsonl
-from spanloop.formats.lines import Document, Line, LineError
+from spanloop.formats.lines import Document, Line, LineError, parse_each
 from spanloop.text.spans import MAX_TEXT_LENGTH, check_text
 
 # Room for the longest text with every character escaped.
@@ -69,8 +69,4 @@ def _sniff(path: Path, head: list[Line]) -> str:
 
 
 def _plain(lines: Iterator[Line]) -> Iterator[Document]:
-    for line in lines:
-        if line.text.strip():
-            with line.blamed():
-                document = Document(check_text(line.text))
-            yield document
+    return parse_each(lines, lambda text: Document(check_text(text)))

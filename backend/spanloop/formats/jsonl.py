@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spanloop.errors import SpanloopError, describe
-from spanloop.formats.lines import Document, Line
+from spanloop.formats.lines import Document, Line, parse_each
 from spanloop.text.spans import Span, check_spans, check_text
 
 _SHAPE = 'Each line must be one object like {"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "LOC"}]}.'
@@ -28,11 +28,7 @@ def resembles(line: str) -> bool:
 
 
 def read(lines: Iterable[Line]) -> Iterator[Document]:
-    for line in lines:
-        if line.text.strip():
-            with line.blamed():
-                document = _parse(line.text)
-            yield document
+    return parse_each(lines, _parse)
 
 
 def _parse(line: str) -> Document:

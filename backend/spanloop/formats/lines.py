@@ -1,6 +1,6 @@
 """What the file readers take and give."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -32,3 +32,12 @@ class Line(NamedTuple):
             yield
         except SpanloopError as error:
             raise LineError(self.number, str(error)) from None
+
+
+def parse_each(lines: Iterable[Line], parse: Callable[[str], Document]) -> Iterator[Document]:
+    """One document for each line that is not empty."""
+    for line in lines:
+        if line.text.strip():
+            with line.blamed():
+                document = parse(line.text)
+            yield document

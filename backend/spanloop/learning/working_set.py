@@ -54,7 +54,7 @@ class WorkingSet:
             if entry.key not in self.members and self._is_free(entry.key)
         )
         groups = chunks(newcomers, lambda member: member.excerpt_words, min(_GROUP_WORDS, self._max_words))
-        while len(self.members) < at_least if at_least else self.words < self._max_words:
+        while self._has_room(at_least):
             if not (group := next(groups, None)):
                 return
             excerpts = [member.excerpt for member in group]
@@ -72,6 +72,9 @@ class WorkingSet:
             excess -= member.excerpt_words
             self.start = member.entry.position
             del self.members[key]
+
+    def _has_room(self, members: int | None) -> bool:
+        return len(self.members) < members if members else self.words < self._max_words
 
     def _drop_stale(self) -> None:
         texts = self._pool.texts(self.members.keys())

@@ -58,7 +58,7 @@ class Backend:
         return project.model_version
 
     def tagger(self, project: Project) -> Tagger | None:
-        return self._open(self.store.model_folder(project, project.fits)) if project.fingerprint else None
+        return self._open(folder) if (folder := self.store.served_model(project)) else None
 
     def hint(self, project: Project, topic: Topic, subjects: Sequence[int | None]) -> None:
         with self.store.begin() as db:

@@ -27,7 +27,7 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
         db.execute(update(Project).filter_by(id=project.id).values(phase="waiting for the worker"))
-    if not (backend.model_version or "").startswith(project.version_prefix):
+    if not _reports_our_version(project, backend):
         return (
             f"The backend at {url} does not keep its data in {store.settings.model_dir}. If it is the one you mean, "
             "run `spanloop status` with its MODEL_DIR; if not, give --backend-url."
@@ -77,10 +77,14 @@ def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioP
     return True
 
 
-def _find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend | None:
+def _reports_our_version(project: Project, backend: StudioBackend) -> bool:
     """Label Studio keeps the version that each backend reported, and ours is unlike any other's."""
+    return (backend.model_version or "").startswith(project.version_prefix)
+
+
+def _find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend | None:
     for backend in backends:
-        if (backend.model_version or "").startswith(project.version_prefix) or backend.id == project.backend_id:
+        if _reports_our_version(project, backend) or backend.id == project.backend_id:
             return backend
     return None
 

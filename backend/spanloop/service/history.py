@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from sqlalchemy import ColumnElement, and_, select
+from sqlalchemy import ColumnElement, Select, and_, select
 from sqlalchemy.orm import Session
 
 from spanloop.learning.picks import Pick
@@ -14,6 +14,10 @@ from spanloop.text.spans import Example
 
 def task_of(table: type[Annotation] | type[QueuedTask]) -> ColumnElement[bool]:
     return and_(Task.project_id == table.project_id, Task.id == table.task_id)
+
+
+def task_ids_with(kind: Kind, project_id: int) -> "Select[int]":
+    return select(Annotation.task_id).filter_by(project_id=project_id, kind=kind)
 
 
 def answers(db: Session, project_id: int) -> dict[int, Annotation]:
@@ -28,7 +32,7 @@ def answers(db: Session, project_id: int) -> dict[int, Annotation]:
 
 
 def examples(db: Session, project: Project) -> dict[int, Example]:
-    annotated = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.ANSWER)
+    annotated = task_ids_with(Kind.ANSWER, project.id)
     texts = dict(
         db.execute(select(Task.id, Task.text).filter_by(project_id=project.id).where(Task.id.in_(annotated))).all()
     )

@@ -19,9 +19,9 @@ _KEPT = 3
 
 def resume(store: Store, project: Project, learner: Learner) -> None:
     """Give the learner the served model. If that is lost, the next refit makes another."""
-    if project.fingerprint:
+    if folder := store.served_model(project):
         try:
-            tagger = catalog.load(store.model_folder(project, project.fits), store.settings)
+            tagger = catalog.load(folder, store.settings)
         except SpanloopError as error:
             logger.warning("Project %d: %s Refitting.", project.studio_id, error)
         else:

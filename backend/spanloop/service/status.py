@@ -62,12 +62,18 @@ def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation])
         yield f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}."
     if overlaps := sum(count_overlaps(answer.spans) for answer in answers.values()):
         yield f"{overlaps} span(s) overlap another. Of each such group, the longest is learned."
-    answered = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.ANSWER)
+    answered = history.task_ids_with(Kind.ANSWER, project.id)
     if outdated := set(db.scalars(answered)) - answers.keys():
         yield (
             f"The text of {len(outdated)} task(s), such as {min(outdated)}, changed after they were annotated. "
             "Check their spans and click Update, and they are learned again."
         )
+
+
+def _phase(store: Store, project: Project) -> str:
+    if not project.active:
+        return "disconnected"
+    return project.phase if worker_is_running(store.settings) else "backend not running"
 
 
 def status_of(store: Store, project: Project) -> Status:
@@ -77,7 +83,7 @@ def status_of(store: Store, project: Project) -> Status:
         pickers = dict(
             db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
         )
-        skips = select(Annotation.task_id).filter_by(project_id=project.id, kind=Kind.SKIP)
+        skips = history.task_ids_with(Kind.SKIP, project.id)
         faults = select(Task.problem, func.count(), func.min(Task.id)).filter_by(project_id=project.id)
         groups = db.execute(faults.group_by(Task.problem)).all()
         problems = [project.error, project.notice]
@@ -85,17 +91,13 @@ def status_of(store: Store, project: Project) -> Status:
         problems += _unlearned(db, project, answers)
         return Status(
             project=project.studio_id,
-            phase="disconnected"
-            if not project.active
-            else project.phase
-            if worker_is_running(store.settings)
-            else "backend not running",
+            phase=_phase(store, project),
             tasks=sum(count for _, count, _ in groups),
             labelled=len(answers),
             skipped=len(set(db.scalars(skips)) - answers.keys()),
             edits=sum(answer.edits or 0 for answer in answers.values()),
             model_version=project.model_version,
-            model_folder=str(store.model_folder(project, project.fits)) if project.fingerprint else None,
+            model_folder=str(folder) if (folder := store.served_model(project)) else None,
             trained_on=project.trained_on,
             rounds=len(rounds),
             experts=EWAF().weights(list(EXPERTS), rounds),

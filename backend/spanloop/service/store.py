@@ -57,6 +57,9 @@ class Store:
     def model_folder(self, project: Project, fits: int) -> Path:
         return self.settings.folder("models") / f"{project.studio_id}-{project.tag}" / str(fits)
 
+    def served_model(self, project: Project) -> Path | None:
+        return self.model_folder(project, project.fits) if project.fingerprint else None
+
     def _migrate(self) -> None:
         with FileLock(self.folder / "migration.lock"), self.engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -50,7 +50,6 @@ class StudioPrediction(BaseModel):
     id: int
     result: Result
     model_version: str | None
-    score: float | None
 
 
 class StudioAnnotation(BaseModel):
