@@ -6,7 +6,6 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from spanloop.settings import Settings
-from spanloop.taggers.features import shared_featurizer
 from spanloop.taggers.neural_crf import NeuralCRF
 from tests.corpus import LABELS, SMALL_ENCODER, sentences
 
@@ -27,13 +26,8 @@ def environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def featurizer(environment):
-    return shared_featurizer(Settings())
-
-
-@pytest.fixture(scope="session")
-def tagger(featurizer):
-    trained = NeuralCRF(featurizer)
+def tagger(environment):
+    trained = NeuralCRF(Settings())
     trained.fit(sentences(40), LABELS)
     return trained
 

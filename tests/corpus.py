@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from spanloop.formats import jsonl
+from spanloop.formats.lines import Document
 from spanloop.text.spans import Example, Span
+from spanloop.text.words import join_tokens
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LABELS = ["PER", "ORG", "LOC"]
@@ -48,3 +51,53 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"{name} is public data that is kept outside this repository")
     return path
+
+
+_PARTS = {
+    "DET": "the,a,this,every,some",
+    "ADJ": "old,red,quiet,small,heavy,strange,well-known,bright",
+    "NOUN": "dog,piano,city,garden,letter,stone,river,teacher,market,winter",
+    "VERB": "sees,likes,finds,carries,paints,follows",
+    "ADV": "often,slowly,never,rarely",
+}
+_CLAUSES = "DET ADJ ADJ NOUN VERB DET NOUN NOUN", "DET NOUN NOUN ADV VERB DET ADJ NOUN", "DET NOUN VERB ADV ADV"
+POS_LABELS = list(_PARTS)
+
+
+def pos_sentences(count, seed=0):
+    """Every word has a span, often beside one of the same label. The full stop has none."""
+    rng, made = random.Random(seed), {}
+    while len(made) < count:
+        labels = rng.choice(_CLAUSES).split()
+        text, places = join_tokens(rng.choice(_PARTS[label].split(",")) for label in labels)
+        spans = tuple(Span(start, end, label) for (start, end), label in zip(places.tolist(), labels, strict=True))
+        made[text] = Example(f"{text}.", spans)
+    return list(made.values())
+
+
+def nested_sentences(count, seed=0):
+    """Each place stands within the name of an organisation."""
+    made = []
+    for example in sentences(count, seed):
+        text, spans, reach = "", [], 0
+        for span in example.spans:
+            text += example.text[reach : span.start]
+            opening = len(text)
+            text += "Bank of " * (span.label == "LOC") + example.text[span.start : span.end]
+            spans.append(Span(len(text) - (span.end - span.start), len(text), span.label))
+            spans += [Span(opening, len(text), "ORG")] * (span.label == "LOC")
+            reach = span.end
+        made.append(Example(text + example.text[reach:], tuple(sorted(spans))))
+    return made
+
+
+def write_jsonl(path, examples):
+    lines = (jsonl.dump(Document(example.text), example.spans) + "\n" for example in examples)
+    path.write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+def doc_example(page):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    return example

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import logsumexp, softmax
+from scipy.special import entr, logsumexp, softmax
 
-from spanloop.taggers.chain import forward_backward, viterbi
+from spanloop.taggers.chain import entropy, forward_backward, lead, viterbi
 from spanloop.taggers.crf_training import Objective
 from spanloop.taggers.features import Features
 from spanloop.taggers.lbfgs import minimize
@@ -41,6 +41,10 @@ def test_inference_equals_enumeration(seed, size, lengths, spread):
         assert posterior.log_partition[chain] == pytest.approx(logsumexp(scores), abs=1e-4)
         assert best.scores[chain] == pytest.approx(max(scores))
         assert tuple(best.tags[first:stop]) == paths[np.argmax(scores)]
+        if stop > first:
+            *_, second, top = sorted([-np.inf, *scores])
+            assert lead(emissions[first:stop], transitions) == pytest.approx(top - second, abs=1e-6)
+            assert entropy(emissions[first:stop], transitions) == pytest.approx(entr(softmax(scores)).sum(), abs=1e-4)
         for path, chance in zip(paths, softmax(np.array(scores, float)), strict=True):
             for word, step in enumerate(pairwise((-1, *path)), first):
                 marginals[word, step[1]] += chance

@@ -59,6 +59,13 @@ def test_rank_puts_the_doubtful_text_first(spanloop, folder, strategy):
         ("train {0}/new.jsonl --out {0}/x", {}, "no spans"),
         ("train {0}/train.jsonl --out {0}/x --tagger best", {}, "neural-crf"),
         ("start {0}/train.jsonl --labels PER,ORG", {}, "'LOC'"),
+        ("serve --tagger missing:Tagger", {}, "PYTHONPATH"),
+        ("serve --tagger json:dumps", {}, "subclass of spanloop.Tagger"),
+        ("serve --strategy math:pi", {}, "not a strategy"),
+        ("serve --preset best", {}, "'default' or 'paper'"),
+        ("rank {0}/model {0}/new.jsonl --strategy operator:is_", {}, "1 value(s) for 4 candidates"),
+        ("simulate {0}/new.jsonl", {}, "no spans"),
+        ("simulate {0}/train.jsonl --strategy mix@best", {}, "'exp4'"),
         ("serve --host 0.0.0.0", {}, "BASIC_AUTH_USER"),
         ("serve", {"BASIC_AUTH_USER": "u"}, "Set both"),
         ("serve", {"SPANLOOP_BATCH": "many"}, "SPANLOOP_BATCH"),
@@ -73,7 +80,7 @@ def test_a_failure_names_its_cause(spanloop, folder, arguments, env, message):
     assert message in done.stderr and "hunter2" not in done.stderr and done.stdout == ""
 
 
-def test_only_the_encoder_imports_torch():
+def test_the_commands_and_servers_import_no_torch():
     modules = "spanloop.cli.main, spanloop.server.serve, spanloop.launch.start, spanloop.service.worker"
     script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

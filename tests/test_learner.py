@@ -4,10 +4,12 @@ import spanloop
 from spanloop import Learner, Settings, Span, SpanloopError
 from spanloop.launch.new_project import SAMPLE
 from spanloop.learning.picks import AUDIT, FIRST_BATCH
-from spanloop.strategies import EXPERTS
+from spanloop.strategies import MIXTURES
+from spanloop.taggers.crfsuite import CRFsuite
 from spanloop.text.metrics import span_f1
 from tests.corpus import LABELS, sentences
 
+EXPERTS = MIXTURES["default"]
 POOL = sentences(300)
 TEXTS = [example.text for example in POOL]
 
@@ -33,6 +35,26 @@ def test_the_loop(tmp_path):
     assert learner.weights != pytest.approx(dict.fromkeys(EXPERTS, 0.2))
     learner.save(tmp_path)
     assert span_f1([example.spans for example in POOL], spanloop.load(tmp_path).tag(TEXTS)) > 0.9
+
+
+@pytest.mark.parametrize("forecaster", [None, "exp3", "exp4"])
+def test_the_papers_loop(forecaster):
+    learner = Learner(TEXTS, LABELS, settings=Settings.read(preset="paper", forecaster=forecaster, budget=30))
+    first, *later = play(learner, 4)
+    assert [pick.picked_by for pick in first] == [FIRST_BATCH] * 5 and isinstance(learner.tagger, CRFsuite)
+    assert all(len(batch) == 10 and {pick.picked_by for pick in batch} <= set(MIXTURES["paper"]) for batch in later)
+    assert all((len({pick.picked_by for pick in batch}) == 1) == (forecaster == "exp3") for batch in later)
+    assert learner.weights != pytest.approx(dict.fromkeys(MIXTURES["paper"], 1 / 6))
+
+
+def test_a_slow_tagger_is_refitted_once_a_batch():
+    learner = Learner(["Zork sleeps", "Zork eats"], LABELS, settings=Settings(preset="paper"))
+    learner.teach(0, [Span(0, 4, "PER")])
+    assert learner.prelabel(1) == []
+    [pick] = learner.next_batch()
+    assert learner.prelabel(1) == [Span(0, 4, "PER")]
+    learner.teach(1, [Span(0, 9, "PER")])
+    assert (pick.edits, pick.relabelled) == (2, 1)
 
 
 def test_the_seed_decides_the_picks():

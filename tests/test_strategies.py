@@ -1,17 +1,25 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from spanloop.strategies import STRATEGIES
-from spanloop.strategies.base import Candidates
+from spanloop import Example, Settings, Span, SpanloopError
+from spanloop.cli.options import STRATEGY_HELP
+from spanloop.strategies import MIXTURES, STRATEGIES, expert_names
+from spanloop.strategies.base import Candidates, Lesson
+from spanloop.strategies.similarity import Jaccard
+from spanloop.taggers.readings import Prelabels
+from spanloop.taggers.spelling import word_hashes
 from tests.corpus import sentences
 
 POOL = [example.text for example in sentences(60, seed=2)]
 
 
 @pytest.fixture
-def score(tagger, featurizer):
-    def run(name, texts, seed=0, **more):
-        return STRATEGIES[name](Candidates(texts, tagger, featurizer, **more), np.random.default_rng(seed))
+def score(tagger):
+    def run(name, texts, seed=0, labelled=(), lessons=(), **more):
+        lessons = [*(Lesson(Example(text, ())) for text in labelled), *lessons]
+        return STRATEGIES[name](Candidates(texts, tagger, lessons, **more), np.random.default_rng(seed))
 
     return run
 
@@ -24,7 +32,7 @@ def test_one_finite_repeatable_score_a_candidate(score, name, texts):
     assert np.array_equal(scores, score(name, texts, labelled=["", "Bob flew"]))
 
 
-@pytest.mark.parametrize("name", ["mnlp", "mnlp-density", "coverage"])
+@pytest.mark.parametrize("name", ["mnlp", "mnlp-density", "coverage", "learned"])
 def test_doubt_is_worth_more_than_length(score, name):
     known = [example.text for example in sentences(20)]
     scores = score(name, [*known, " ".join(known[:8]), "Vlorp Quux sued Blee Holdings in Zanthor."])
@@ -50,5 +58,63 @@ def test_variety_takes_one_of_each_topic(score):
     assert sorted(np.argsort(-score("variety", TOPICS))[:3] // 6) == [0, 1, 2]
 
 
-def test_egal_goes_where_nothing_is_labelled(score):
-    assert score("egal", TOPICS, labelled=[TOPICS[0], TOPICS[12]]).argmax() // 6 == 1
+@pytest.mark.parametrize("name", ["egal", "egal-bert", "egal-jaccard"])
+def test_egal_goes_where_nothing_is_labelled(score, name):
+    assert score(name, TOPICS, labelled=[TOPICS[0], TOPICS[12]]).argmax() // 6 == 1
+
+
+@pytest.mark.parametrize("name", ["egal-bert", "egal-jaccard"])
+def test_published_egal_spreads_a_batch(score, name):
+    assert sorted(np.argsort(-score(name, TOPICS))[:3] // 6) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "name", ["least-confidence", "margin", "entropy", "LC", "MNLP_confidence", "entry_MNLP_confidence"]
+)
+def test_uncertainty_prefers_the_strange_text(score, name):
+    assert score(name, [*(example.text for example in sentences(9)), "Vlorp Quux sued Blee Holdings."]).argmax() == 9
+
+
+@pytest.mark.parametrize("name", ["least-confidence", "margin"])
+def test_long_texts_do_not_tie(score, name):
+    shorter, longer = score(name, [" ".join(["Vlorp Quux sued Blee."] * count) for count in (2000, 2200)])
+    assert shorter < longer < np.inf
+
+
+def test_information_density_is_the_papers_formula(score, tagger):
+    words = [set(word_hashes(text).tolist()) for text in POOL]
+    density = [np.mean([len(one & other) / len(one | other) for other in words if other is not one]) for one in words]
+    doubt = [1 - np.exp(reading.log_probability) for reading in tagger.read(POOL)]
+    np.testing.assert_allclose(score("density-jaccard", POOL), doubt * np.sqrt(density), rtol=1e-4)
+
+
+def test_similarity_builds_no_pool_by_pool_matrix():
+    texts = list(np.random.default_rng(0).integers(0, 300, (30_000, 10), dtype=np.uint32))
+    tracemalloc.start()
+    similarity = Jaccard(texts, texts[:500])
+    assert similarity.density.shape == similarity.familiarity.shape == (30_000,)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 30_000**2 / 30
+
+
+@pytest.mark.parametrize("capitals_are_edited", [True, False])
+def test_the_learned_strategy_follows_the_corrections(score, capitals_are_edited):
+    span = Span(0, 3, "PER") if capitals_are_edited else Span(4, 7, "PER")
+    shown = Prelabels([], np.full(2, 0.1, np.float32))
+    lessons = [Lesson(Example(f"A{number:02} b{number:02}", (span,)), shown) for number in range(60)]
+    # The small encoder ignores case, so the tagger doubts the two about equally.
+    capitals, small = score("learned", ["It Rained Hard", "it rained hard"], lessons=lessons)
+    assert capitals > 3 * small if capitals_are_edited else small > 3 * capitals
+
+
+def test_names_are_read_as_people_type_them():
+    assert expert_names(Settings(strategy=" Least_Confidence, lc+mnlp-confidence")) == [
+        "least-confidence",
+        "LC",
+        "MNLP_confidence",
+    ]
+    assert expert_names(Settings(preset="paper", strategy="mix + learned+random")) == [*MIXTURES["paper"], "learned"]
+    with pytest.raises(SpanloopError, match="no strategy 'best'"):
+        expert_names(Settings(strategy="mnlp+best"))
+    assert all(f" {name}," in STRATEGY_HELP for name in STRATEGIES)

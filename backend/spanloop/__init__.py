@@ -4,16 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from spanloop.errors import SpanloopError
-from spanloop.text.spans import Span
+from spanloop.text.spans import Example, Span
 
 if TYPE_CHECKING:
     from spanloop.learning.learner import Learner
     from spanloop.settings import Settings
+    from spanloop.strategies.base import Candidates
+    from spanloop.taggers.base import Tagger
     from spanloop.taggers.catalog import load
+    from spanloop.taggers.readings import Reading
+    from spanloop.text.words import find_words
 
-__all__ = ["Learner", "Settings", "Span", "SpanloopError", "load"]
+__all__ = [
+    "Candidates",
+    "Example",
+    "Learner",
+    "Reading",
+    "Settings",
+    "Span",
+    "SpanloopError",
+    "Tagger",
+    "find_words",
+    "load",
+]
 
-_LAZY = {"Learner": "learning.learner", "Settings": "settings", "load": "taggers.catalog"}
+_LAZY = {
+    "Candidates": "strategies.base",
+    "Learner": "learning.learner",
+    "Reading": "taggers.readings",
+    "Settings": "settings",
+    "Tagger": "taggers.base",
+    "find_words": "text.words",
+    "load": "taggers.catalog",
+}
 
 
 def __getattr__(name: str) -> Any:

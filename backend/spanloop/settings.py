@@ -4,17 +4,24 @@ import ipaddress
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from spanloop.errors import SpanloopError, describe
+from spanloop.names import is_import_path
 
 # The rest choose hosts, paths or code, so they are the operator's alone.
-PROJECT_SETTINGS = ("batch", "audit_share", "seed")
+PROJECT_SETTINGS = ("preset", "tagger", "features", "strategy", "forecaster", "batch", "budget", "audit_share", "seed")
+
+# What the preset "paper" sets, unless it is set by name.
+_PAPER = {"tagger": "crfsuite", "strategy": "mix", "forecaster": "paper", "audit_share": 0.0}
+
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)]
 
@@ -40,13 +47,30 @@ class Settings(BaseSettings):
     basic_auth_pass: SecretStr | None = Field(None, validation_alias="basic_auth_pass")
     log_level: LogLevel = Field("INFO", validation_alias="log_level")
 
+    preset: Annotated[Literal["default", "paper"], _ANY_CASE] = "default"
+    tagger: str = "auto"
+    features: Annotated[Literal["auto", "ner", "pos"], _ANY_CASE] = "auto"
+    strategy: str = "mix"
+    forecaster: Annotated[Literal["ewaf", "paper", "exp3", "exp4"], _ANY_CASE] = "ewaf"
     encoder: str = "FacebookAI/xlm-roberta-base"
+    entity_model: str = "dslim/bert-base-NER"
     cache_words: int = Field(2_000_000, ge=1)
     working_set_words: int = Field(60_000, ge=1)
     sync_seconds: float = Field(30, gt=0)
     batch: int = Field(10, ge=1, le=1000)
+    budget: int | None = Field(None, ge=1, le=10**9)
     audit_share: float = Field(0.1, ge=0, le=1)
     seed: int = Field(0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _preset(given.get("preset")) | given
+
+    @field_validator("tagger", "strategy")
+    @classmethod
+    def _strip(cls, name: str) -> str:
+        return name.strip()
 
     @field_validator("label_studio_url")
     @classmethod
@@ -71,7 +95,7 @@ class Settings(BaseSettings):
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().resolve()
 
-    @field_validator("encoder")
+    @field_validator("encoder", "entity_model")
     @classmethod
     def _absolute_if_folder(cls, encoder: str) -> str:
         folder = Path(encoder).expanduser()
@@ -87,23 +111,15 @@ class Settings(BaseSettings):
             named = re.sub(r"(^|; )(\w+):", lambda match: f"{match[1]}{variable(match[2])}:", describe(error))
             raise SpanloopError(f"Bad setting. {named}.") from None
 
-    def for_project(self, extra_params: Any) -> Self:
-        """These settings under a project's extra params: a JSON object, or a string that holds one."""
-        try:
-            params = json.loads(extra_params.strip() or "{}") if isinstance(extra_params, str) else extra_params
-        except (ValueError, RecursionError) as error:
-            raise SpanloopError(f'extra_params: not JSON ({error}). Write it as {{"batch": 5}}.') from None
+    def for_project(self, params: Mapping[str, Any]) -> Self:
+        """These settings under a project's own. Its preset wins over the operator's choice of methods."""
         if not params:
             return self
-        if not isinstance(params, dict):
-            raise SpanloopError('extra_params: must be a JSON object, such as {"batch": 5}.')
-        params = {name.lower().removeprefix("spanloop_"): value for name, value in params.items()}
-        if unknown := params.keys() - set(PROJECT_SETTINGS):
-            raise SpanloopError(
-                f"extra_params: a project cannot set {min(unknown)[:50]!r}. It can set {', '.join(PROJECT_SETTINGS)}."
-            )
+        inherited = self.model_dump()
+        if "preset" in params:
+            inherited |= _preset(params["preset"])
         try:
-            return type(self)(**self.model_dump() | params)
+            return type(self)(**inherited | dict(params))
         except ValidationError as error:
             raise SpanloopError(f"extra_params.{describe(error)}.") from None
 
@@ -140,6 +156,35 @@ class Settings(BaseSettings):
         folder = self.model_dir / name
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
+
+
+def _preset(name: object) -> dict[str, Any]:
+    return (
+        _PAPER if str(name).strip().lower() == "paper" else {key: Settings.model_fields[key].default for key in _PAPER}
+    )
+
+
+def read_params(extra_params: Any) -> dict[str, Any]:
+    """A project's own settings, from a JSON object or a string that holds one."""
+    try:
+        params = json.loads(extra_params.strip() or "{}") if isinstance(extra_params, str) else extra_params
+    except (ValueError, RecursionError) as error:
+        raise SpanloopError(f'extra_params: not JSON ({error}). Write it as {{"batch": 5}}.') from None
+    if not params:
+        return {}
+    if not isinstance(params, dict):
+        raise SpanloopError('extra_params: must be a JSON object, such as {"batch": 5}.')
+    params = {name.lower().removeprefix("spanloop_"): value for name, value in params.items()}
+    for name, value in params.items():
+        if name not in PROJECT_SETTINGS:
+            raise SpanloopError(
+                f"extra_params: a project cannot set {name[:50]!r}. It can set {', '.join(PROJECT_SETTINGS)}."
+            )
+        if name in ("tagger", "strategy") and is_import_path(str(value)):
+            raise SpanloopError(
+                f"extra_params.{name}: a project cannot load code. Set {variable(name)} where the backend runs."
+            )
+    return params
 
 
 def variable(name: str) -> str:

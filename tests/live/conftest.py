@@ -16,6 +16,7 @@ class Site:
     url: str
     token: str
     api: Studio
+    login: tuple[str, str]
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +26,8 @@ def site(tmp_path_factory, environment):
     token = logins["LABEL_STUDIO_API_KEY"]
     with run_studio(folder, free_port(), logins) as child:
         child.wait_until_up()
-        yield Site(child.url, token, Studio(Settings(label_studio_url=child.url, label_studio_api_key=token)))
+        api = Studio(Settings(label_studio_url=child.url, label_studio_api_key=token))
+        yield Site(child.url, token, api, (logins["LABEL_STUDIO_USERNAME"], logins["LABEL_STUDIO_PASSWORD"]))
 
 
 @pytest.fixture(scope="session")

@@ -82,13 +82,14 @@ class Project(Annotator):
         self.wait(lambda status: status.phase == "idle")
         return self
 
-    def add_backend(self, title="my model", **fields):
-        """What the Settings > Model page does."""
+    def backend_form(self, title="my model", **fields):
         user, password = self.backend.settings.credentials
         body = {"project": self.project_id, "url": self.backend.url, "title": title, "auth_method": "BASIC_AUTH"}
-        return self.studio.call(
-            "POST", "/api/ml/", body | {"basic_auth_user": user, "basic_auth_pass": password} | fields
-        )
+        return body | {"basic_auth_user": user, "basic_auth_pass": password} | fields
+
+    def add_backend(self, *title, **fields):
+        """What the Settings > Model page does."""
+        return self.studio.call("POST", "/api/ml/", self.backend_form(*title, **fields))
 
     @property
     def stored(self):
@@ -97,9 +98,9 @@ class Project(Annotator):
     def status(self):
         return status_of(self.backend.store, self.stored)
 
-    def wait(self, condition):
+    def wait(self, condition, seconds=90):
         try:
-            return eventually(lambda: condition(status := self.status()) and status)
+            return eventually(lambda: condition(status := self.status()) and status, seconds)
         except AssertionError:
             raise AssertionError(f"{self.status()}\n{self.backend.log.read_text()[-3000:]}") from None
 

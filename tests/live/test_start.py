@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import psutil
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from spanloop.formats.labeling import parse_config
 from spanloop.launch.logins import ensure_logins
@@ -20,6 +19,7 @@ from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.text.spans import Span
 from tests.corpus import sentences
+from tests.live.browser import browser_page, served_by, start_labelling
 from tests.live.harness import eventually
 
 
@@ -42,22 +42,6 @@ def started(env, ending):
         process.send_signal(ending)
         assert process.wait(30) == 0
     eventually(lambda: not any(child.is_running() for child in children), 10)
-
-
-@contextmanager
-def browser_page():
-    with sync_playwright() as playwright:
-        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page = browser.new_page(viewport={"width": 1280, "height": 640})
-        page.set_default_timeout(60_000)
-        yield page
-
-
-def served_by(page, click):
-    with page.expect_response(lambda response: "id=next_task" in response.url) as reply:
-        click()
-    return reply.value.json()
 
 
 def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop):
@@ -85,12 +69,8 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
 
         hosts = set()
         page.on("request", lambda request: request.method == "POST" and hosts.add(urlsplit(request.url).hostname))
-        page.goto(login["Address"])
-        page.fill("input[name=email]", login["Email"])
-        page.fill("input[name=password]", login["Password"])
-        page.click("button[type=submit]")
+        task = start_labelling(page, login["Address"], login["Email"], login["Password"])
         submit = page.get_by_test_id("bottombar-submit-button")
-        task = served_by(page, page.get_by_role("button", name=re.compile("Label All Tasks", re.IGNORECASE)).click)
         while not task["predictions"][0]["result"]:
             expect(page.get_by_text(task["data"]["text"]).first).to_be_visible()
             task = served_by(page, submit.click)

@@ -1,37 +1,37 @@
 """Commands that work on files, with no Label Studio."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from spanloop.cli.options import File, Format, read_settings, say
+from spanloop.cli.options import Encoder, FeatureSet, File, Format, Preset, StrategyName, TaggerName, read_settings, say
+from spanloop.cli.progress import chunks_with_progress, progress
 from spanloop.errors import SpanloopError
 
-if TYPE_CHECKING:
-    from spanloop.formats.lines import Document
-    from spanloop.text.spans import Example
-
 ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A saved model.")]
-Encoder = Annotated[str | None, typer.Option(help="A Hugging Face name or folder. Else SPANLOOP_ENCODER.")]
-Item = TypeVar("Item", "Document", "Example")
+OwnTagger = Annotated[
+    str | None, typer.Option("--tagger", metavar="T", help="The module:Class of a model that your own tagger made.")
+]
 
 
 def train(
     file: File,
     out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to save the model.")],
-    tagger: Annotated[str, typer.Option(help="neural-crf, which is also what auto chooses.")] = "auto",
+    preset: Preset = None,
+    tagger: TaggerName = None,
+    features: FeatureSet = None,
     encoder: Encoder = None,
     file_format: Format = None,
 ) -> None:
     """Fit a model on the labelled texts of FILE, and save it."""
     from spanloop.formats.documents import read_documents
     from spanloop.taggers import catalog
-    from spanloop.taggers.features import shared_featurizer
     from spanloop.text.spans import Example, count_overlaps
 
+    settings = read_settings(preset=preset, tagger=tagger, features=features, encoder=encoder)
     documents = list(read_documents(file, file_format))
     examples = [Example(document.text, document.spans) for document in documents if document.spans is not None]
     labels = sorted({span.label for example in examples for span in example.spans})
@@ -41,34 +41,46 @@ def train(
         )
     if len(examples) < len(documents):
         say(f'{len(documents) - len(examples):,} texts have no "spans" field, so they are left out as unlabelled.')
-    if overlaps := sum(count_overlaps(example.spans) for example in examples):
-        say(f"{overlaps:,} spans overlap another. Of each such group, the longest is learned.")
-    featurizer = shared_featurizer(read_settings(encoder=encoder))
-    model = catalog.make_tagger(tagger, featurizer)
+    overlaps = sum(count_overlaps(example.spans) for example in examples)
+    if overlaps and catalog.drops_overlaps(settings.tagger):
+        say(f"{overlaps:,} spans overlap another. Only the longest of each group is learned; try --tagger bert.")
+    model = catalog.make_tagger(settings)
     out.mkdir(parents=True, exist_ok=True)  # to fail before the work, not after it
-    for chunk in _chunks_with_progress(examples, "Encoding", len(examples)):
-        featurizer.features([example.text for example in chunk])
+    for chunk in chunks_with_progress(examples, "Encoding", len(examples)):
+        for _ in model.prepare(example.text for example in chunk):
+            pass
     say(f"Fitting {len(examples):,} texts.")
-    model.fit(examples, labels)
+    with progress() as show:
+        model.on_progress = lambda done, total: show("Fitting", done, total)
+        model.fit(examples, labels)
     catalog.save(model, out)
     say(f"Learned {', '.join(labels)} from {len(examples):,} texts. The model is in {out}.")
 
 
-def tag(folder: ModelFolder, file: File, file_format: Format = None) -> None:
+def tag(folder: ModelFolder, file: File, tagger: OwnTagger = None, file_format: Format = None) -> None:
     """Print FILE's texts with predicted spans, as JSONL."""
     from spanloop.formats import jsonl
     from spanloop.formats.documents import read_documents
     from spanloop.taggers import catalog
 
-    model = catalog.load(folder)
-    for chunk in _chunks_with_progress(read_documents(file, file_format), "Tagging"):
+    model = catalog.load(folder, read_settings(tagger=tagger))
+    for chunk in chunks_with_progress(read_documents(file, file_format), "Tagging"):
         _print(map(jsonl.dump, chunk, model.tag(document.text for document in chunk)))
 
 
 def rank(
     folder: ModelFolder,
     file: File,
-    strategy: Annotated[str, typer.Option(help="mix, mnlp, mnlp-density, coverage, egal, variety or random.")] = "mix",
+    strategy: StrategyName = None,
+    most_confident: Annotated[
+        bool,
+        typer.Option(
+            "--most-confident",
+            help="Reverse the order, to check the model. The strategy is then entry_MNLP_confidence.",
+        ),
+    ] = False,
+    preset: Preset = None,
+    tagger: OwnTagger = None,
     file_format: Format = None,
 ) -> None:
     """Like `tag`, with scores, the most useful to label first."""
@@ -78,36 +90,25 @@ def rank(
     from spanloop.formats.documents import read_documents
     from spanloop.learning import ranking
     from spanloop.strategies import find_experts
+    from spanloop.strategies.confidence import Confidences, confidences
     from spanloop.taggers import catalog
-    from spanloop.taggers.features import shared_featurizer
 
-    settings, experts = read_settings(), find_experts(strategy)
+    strategy = strategy or ("entry_MNLP_confidence" if most_confident else None)
+    settings = read_settings(strategy=strategy, preset=preset, tagger=tagger)
+    experts, rng = find_experts(settings), np.random.default_rng(settings.seed)
     model, documents = catalog.load(folder, settings), list(read_documents(file, file_format))
-    featurizer, rng = shared_featurizer(settings, model.encoder), np.random.default_rng(settings.seed)
+    with_confidences = catalog.name_of(model) == "bert" or experts.keys() & set(Confidences._fields)
+
+    def line(row: ranking.Ranked) -> str:
+        fields: dict[str, Any] = {"index": row.index, "score": row.score, "picked_by": row.picked_by}
+        if with_confidences:
+            fields |= confidences(row.reading)._asdict() if row.reading else dict.fromkeys(Confidences._fields)
+        return jsonl.dump(documents[row.index], row.reading.spans if row.reading else [], **fields)
+
     texts = (
-        document.text for chunk in _chunks_with_progress(documents, "Scoring", len(documents)) for document in chunk
+        document.text for chunk in chunks_with_progress(documents, "Scoring", len(documents)) for document in chunk
     )
-    _print(
-        jsonl.dump(documents[row.index], row.spans, index=row.index, score=row.score, picked_by=row.picked_by)
-        for row in ranking.rank(texts, model, featurizer, experts, rng)
-    )
-
-
-def _chunks_with_progress(documents: Iterable[Item], activity: str, total: int | None = None) -> Iterator[list[Item]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from spanloop.taggers.features import chunks
-
-    console = Console(stderr=True)
-    # A bar would garble results that go to the same terminal.
-    hidden = not console.is_terminal or (total is None and sys.stdout.isatty())
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, disable=hidden, transient=True, redirect_stdout=False) as progress:
-        bar = progress.add_task(activity, total=total)
-        for chunk in chunks(documents, lambda document: len(document.text)):
-            yield chunk
-            progress.advance(bar, len(chunk))
+    _print(map(line, ranking.rank(texts, model, experts, rng, reverse=most_confident)))
 
 
 def _print(lines: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from spanloop.cli import files, projects, servers
+from spanloop.cli import files, projects, servers, simulate
 from spanloop.errors import SpanloopError
 
 # Pretty exceptions can show local variables, and so tokens.
@@ -23,6 +23,7 @@ for command in (
     files.train,
     files.tag,
     files.rank,
+    simulate.simulate,
 ):
     app.command()(command)
 app.command(hidden=True)(servers.logins)

@@ -31,6 +31,24 @@ Relabel = Annotated[bool, typer.Option("--relabel", help="Leave FILE's spans out
 BackendUrl = Annotated[
     str | None, typer.Option(help="The backend's address as Label Studio sees it. At first, http://127.0.0.1:9090.")
 ]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="paper is the published system of Mendonça et al. (2020).")
+]
+TaggerName = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="auto (the default), neural-crf, crfsuite, bert, or your own module:Class."),
+]
+FeatureSet = Annotated[
+    str | None, typer.Option(metavar="SET", help="Of crfsuite: ner or pos. Else pos if every word has a label.")
+]
+STRATEGY_HELP = (
+    "mix (the default), mnlp, mnlp-density, coverage, egal, variety, learned, random, least-confidence, margin, "
+    "entropy, egal-jaccard, egal-bert, density-jaccard, density-bert, LC, MNLP_confidence, entry_MNLP_confidence, or "
+    "your own module:function. A+B mixes them."
+)
+StrategyName = Annotated[str | None, typer.Option(metavar="S", help=STRATEGY_HELP)]
+ForecasterName = Annotated[str | None, typer.Option(metavar="F", help="ewaf (the default), paper, exp3 or exp4.")]
+Encoder = Annotated[str | None, typer.Option(help="A Hugging Face name or folder. Else SPANLOOP_ENCODER.")]
 
 
 def split_labels(labels: str) -> list[str]:

@@ -79,6 +79,6 @@ def _describe(found: "Status") -> str:
         f"Project {found.project}: {found.phase}\n"
         f"Labelled: {found.labelled:,} of {found.tasks:,} ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
         f"Edits:    {found.edits:,} spans added to or removed from pre-labels\n"
-        f"Model:    {found.model_version}, {model}\n"
-        f"Experts:  {weights} ({found.rounds} rounds rewarded)"
+        f"Model:    {found.model_version} ({found.tagger}), {model}\n"
+        f"Experts:  {weights} ({found.forecaster}, {found.rounds} rounds rewarded)"
     ) + "".join(f"\nProblem:  {problem}" for problem in found.problems)

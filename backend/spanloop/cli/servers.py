@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from spanloop.cli.options import Format, Labels, OptionalFile, Relabel, read_settings, say, split_labels
+from spanloop.cli.options import (
+    ForecasterName,
+    Format,
+    Labels,
+    OptionalFile,
+    Preset,
+    Relabel,
+    StrategyName,
+    TaggerName,
+    read_settings,
+    say,
+    split_labels,
+)
 
 
 def start(
@@ -15,13 +27,18 @@ def start(
     file_format: Format = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Label Studio's port, if it is free.")] = 8080,
     backend_port: Annotated[int, typer.Option(min=0, max=65535, help="The backend's port, if it is free.")] = 9090,
+    preset: Preset = None,
+    tagger: TaggerName = None,
+    strategy: StrategyName = None,
+    forecaster: ForecasterName = None,
 ) -> None:
     """Run Label Studio, the backend and a project on FILE. Run again, it resumes."""
     from spanloop.launch import start as launch
     from spanloop.launch.new_project import ProjectPlan
 
     plan = ProjectPlan.read(file, file_format, split_labels(labels), relabel)
-    launch.start(read_settings(), plan, (port, backend_port), say, typer.echo)
+    settings = read_settings(preset=preset, tagger=tagger, strategy=strategy, forecaster=forecaster)
+    launch.start(settings, plan, (port, backend_port), say, typer.echo)
 
 
 def serve(
@@ -30,11 +47,16 @@ def serve(
         str, typer.Option(help="Any but loopback needs BASIC_AUTH_USER and BASIC_AUTH_PASS.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option("--port", "-p", min=1, max=65535)] = 9090,
+    preset: Preset = None,
+    tagger: TaggerName = None,
+    strategy: StrategyName = None,
+    forecaster: ForecasterName = None,
 ) -> None:
     """Run the backend alone."""
     from spanloop.server import serve as server
 
-    server.serve(read_settings(), host, port, model_class=context.obj)
+    settings = read_settings(preset=preset, tagger=tagger, strategy=strategy, forecaster=forecaster)
+    server.serve(settings, host, port, model_class=context.obj)
 
 
 def logins(file: Path) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spanloop.formats.lines import Document, Line, LineError
 from spanloop.text.spans import Span, check_text
-from spanloop.text.words import space_between
+from spanloop.text.words import join_tokens
 
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
 _OUTSIDE = {"O", "o"}
@@ -109,18 +109,16 @@ def _sentences(lines: Sequence[Line]) -> Iterator[list[_Row]]:
 
 
 def _document(sentence: list[_Row], runs_join: bool) -> Document:
-    parts: list[str] = []
+    text, tokens = join_tokens(row.token for row in sentence)
     spans: list[Span] = []
-    length, open_label = 0, None
-    for _, token, tag in sentence:
-        parts.append(space_between(parts[-1] if parts else "", token) + token)
-        length += len(parts[-1])
+    open_label = None
+    for (_, _, tag), (first, end) in zip(sentence, tokens.tolist(), strict=True):
         if tag in _OUTSIDE:
             open_label = None
             continue
         match = _PREFIXED.fullmatch(tag)
         prefix, label = (match[1].upper(), match[2]) if match else ("I" if runs_join else "S", tag)
-        start = spans.pop().start if prefix in "IMEL" and label == open_label else length - len(token)
-        spans.append(Span(start, length, label))
+        start = spans.pop().start if prefix in "IMEL" and label == open_label else first
+        spans.append(Span(start, end, label))
         open_label = label if prefix in "BIM" else None
-    return Document(check_text("".join(parts)), tuple(spans))
+    return Document(check_text(text), tuple(spans), tokens=tokens)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from spanloop.errors import SpanloopError
 from spanloop.text.spans import Span
+from spanloop.text.words import Offsets
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Document:
     text: str
     spans: tuple[Span, ...] | None = None  # None if unlabelled; empty if it is known to have none
     extra: dict[str, Any] = field(default_factory=dict)  # the record's other fields, such as an id
+    tokens: Offsets | None = field(default=None, compare=False)  # the file's own, if it has them
 
 
 class LineError(SpanloopError):

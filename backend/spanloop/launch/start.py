@@ -11,6 +11,7 @@ from spanloop.errors import SpanloopError
 from spanloop.launch.children import Child, free_port, run_backend, run_studio
 from spanloop.launch.logins import ensure_logins
 from spanloop.launch.new_project import ProjectPlan, ensure_project
+from spanloop.learning.learner import check_methods
 from spanloop.service.connection import connect
 from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.status import status_of
@@ -27,6 +28,7 @@ _PATIENCE_SECONDS = 10  # with a worker that fails again and again
 
 def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Say, announce: Say) -> None:
     """`ports` are those preferred for Label Studio and the backend. `say` tells of progress, `announce` the login."""
+    check_methods(settings)
     check_folder_is_free(settings)
     folder = settings.folder("label-studio")
     resuming = any(folder.iterdir())

@@ -1,37 +1,50 @@
 """The loop itself: pick a batch, pre-label it, learn from the answers, reward the experts."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from spanloop.errors import SpanloopError
-from spanloop.learning.batch import NearCopies, deal, take_turns
-from spanloop.learning.forecaster import EWAF, Forecaster
+from spanloop.learning.batch import NearCopies, deal
+from spanloop.learning.forecasters import make_forecaster
+from spanloop.learning.forecasters.base import Ballot, Forecaster
+from spanloop.learning.forecasters.ewaf import EWAF
 from spanloop.learning.picks import AUDIT, FIRST_BATCH, Pick, settled_rounds
 from spanloop.learning.pool import Entry, ListPool, Pool
 from spanloop.learning.working_set import WorkingSet
+from spanloop.names import is_import_path
 from spanloop.settings import Settings
-from spanloop.strategies import EXPERTS, STRATEGIES
-from spanloop.strategies.base import Candidates, Strategy
+from spanloop.strategies import STRATEGIES, find_experts, score, uses_vectors
+from spanloop.strategies.base import Candidates, Lesson, Strategy
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import shared_featurizer
-from spanloop.text.metrics import count_edits
+from spanloop.taggers.readings import Prelabels
+from spanloop.text.metrics import count_edits, relabelled_words
 from spanloop.text.spans import Example, Span, SpanLike, check_list, check_spans
 from spanloop.text.words import split_words
 
 # A round in a hurry still weighs this many candidates for each place in the batch.
 _MIN_CHOICE = 5
 _AUDIT_TRIES = 20
+# The paper starts from this many random texts.
+PAPER_START = 5
+
+
+def check_methods(settings: Settings) -> None:
+    """Fail now if the tagger or a strategy cannot be found. Our own taggers are not imported for it."""
+    find_experts(settings)
+    if is_import_path(catalog.find_tagger(settings.tagger)):
+        catalog.tagger_class(settings.tagger)
 
 
 class Learner:
     """Active learning over a list of texts, each known by its index, or over a `Pool`.
 
-    `examples` and `picks` are the whole record of a project: a caller that stores them can assign them back.
+    `examples`, `picks` and `shown` are the whole record of a project: a caller that stores them can assign them back.
+    The tagger, the experts and the forecaster are those of the settings, unless they are given.
     """
 
     def __init__(
@@ -41,7 +54,7 @@ class Learner:
         *,
         settings: Settings | None = None,
         tagger: Tagger | None = None,
-        experts: Mapping[str, Strategy] = EXPERTS,
+        experts: Mapping[str, Strategy] | None = None,
         forecaster: Forecaster | None = None,
         rng: np.random.Generator | None = None,
     ) -> None:
@@ -49,13 +62,13 @@ class Learner:
         self.labels = list(dict.fromkeys(check_list(labels, "labels")))
         self.rng = rng or np.random.default_rng(self.settings.seed)
         self.pool = texts if isinstance(texts, Pool) else ListPool(texts, self.rng)
-        self.featurizer = shared_featurizer(self.settings)
-        self.tagger = tagger or catalog.make_tagger("auto", self.featurizer)
-        self.experts, self.forecaster = experts, forecaster or EWAF()
+        self.tagger = tagger or catalog.make_tagger(self.settings)
+        self.experts: Mapping[str, Strategy] = experts or find_experts(self.settings)
+        self.forecaster = forecaster or make_forecaster(self.settings)
         self.examples: dict[int, Example] = {}
         self.picks: dict[int, Pick] = {}
-        self.working_set = WorkingSet(self.pool, self.featurizer, self.settings.working_set_words, self._is_free)
-        self._shown: dict[int, list[Span]] = {}
+        self.shown: dict[int, Prelabels] = {}
+        self.working_set = WorkingSet(self.pool, self.prepare, self.settings.working_set_words, self._is_free)
         self._stale = False
 
     @property
@@ -63,16 +76,18 @@ class Learner:
         """Each expert's share of the next batch."""
         return self.forecaster.weights(list(self.experts), settled_rounds(self.picks.values(), self.experts))
 
-    def next_batch(self) -> list[Pick]:
+    def next_batch(self, size: int | None = None) -> list[Pick]:
         """The next texts to label; none once the pool is used up."""
+        self._current_tagger()
         for _ in self.working_set.grow():
             pass
-        return self.pick()
+        return self.pick(size)
 
     def prelabel(self, key: int) -> list[Span]:
         """The spans to show for a text. Its expert is rewarded by how many edits they need."""
-        self._shown[key] = self.tag([self._text(key)])[0]
-        return list(self._shown[key])
+        tagger = self._current_tagger() if self.tagger.refits_at_once else self.tagger
+        [self.shown[key]] = tagger.prelabel([self._text(key)])
+        return list(self.shown[key].spans)
 
     def teach(self, key: int, spans: Iterable[SpanLike]) -> None:
         """Record all the spans of a text, in place of any earlier answer."""
@@ -80,16 +95,21 @@ class Learner:
         answer = check_spans(text, spans)
         if unknown := {span.label for span in answer} - set(self.labels):
             raise SpanloopError(f"The label {min(unknown)!r} is not one of {self.labels}. Add it to `labels` first.")
-        if key in self.picks and key not in self._shown:
+        if key in self.picks and key not in self.shown:
             self.prelabel(key)
         self.examples[key] = Example(text, answer, frozenset(self.labels))
-        self._close(key, count_edits(self._shown[key], answer) if key in self._shown else None)
+        self._stale = True
+        if pick := self.picks.get(key):
+            shown = self.shown[key].spans
+            pick.closed, pick.edits = True, count_edits(shown, answer)
+            pick.relabelled = sum(relabelled_words(text, shown, answer))
 
     def skip(self, key: int) -> None:
         """Give a text no answer, or take its answer back."""
         self._text(key)
-        self.examples.pop(key, None)
-        self._close(key, None)
+        self._stale |= self.examples.pop(key, None) is not None
+        if pick := self.picks.get(key):
+            pick.closed, pick.edits, pick.relabelled = True, None, None
 
     def tag(self, texts: Iterable[str]) -> list[list[Span]]:
         return self._current_tagger().tag(texts)
@@ -102,47 +122,67 @@ class Learner:
         self.tagger.fit(list(self.examples.values()), self.labels)
         self._stale = False
 
+    def prepare(self, texts: Sequence[str]) -> Iterator[None]:
+        """The slow part of scoring these texts, with pauses."""
+        if uses_vectors(self._pickers().values()):
+            yield from self.tagger.featurizer.prepare(texts)
+            self.tagger.featurizer.features(texts)  # into memory now, and not while a round is waited for
+        yield from self.tagger.prepare(texts)
+
     def get_ready(self) -> Iterator[None]:
-        """The least encoding that `pick` needs, with pauses."""
+        """The least work that `pick` needs, with pauses."""
         return self.working_set.grow(at_least=_MIN_CHOICE * self.settings.batch)
 
-    def pick(self) -> list[Pick]:
-        """One round, from the candidates that are encoded by now."""
+    def pick(self, size: int | None = None) -> list[Pick]:
+        """One round, from the candidates that are ready by now."""
+        trained, paper = self._current_tagger().trained, self.settings.preset == "paper"
         for _ in self.get_ready():
             pass
-        tagger = self._current_tagger()
-        experts, weights = (
-            (self.experts, self.weights) if tagger.trained else ({FIRST_BATCH: STRATEGIES["variety"]}, {FIRST_BATCH: 1})
-        )
-        audit_share = self.settings.audit_share
-        shares = {AUDIT: audit_share} | {name: weight * (1 - audit_share) for name, weight in weights.items()}
-        turns = deal(shares, self.settings.batch, self.rng)
-        waiting = self.pool.texts([key for key, pick in self.picks.items() if not pick.closed])
-        copies = NearCopies(waiting.values(), self.settings.batch)
+        if size is None:
+            size = PAPER_START if paper and not trained else self.settings.batch
         number = 1 + max((pick.round for pick in self.picks.values()), default=-1)
+        waiting = self.pool.texts([key for key, pick in self.picks.items() if not pick.closed])
+        admit = (lambda text: True) if paper else NearCopies(waiting.values(), size).admit
 
         # Audits are drawn first, so that the experts' picks cannot bias them.
-        audits = (entry for entry in islice(self.draw(), _AUDIT_TRIES * len(turns)) if copies.admit(entry.text))
-        batch = [
-            Pick(entry.key, number, AUDIT, len(split_words(entry.text))) for entry in islice(audits, turns.count(AUDIT))
-        ]
+        share = self.settings.audit_share
+        audits = deal({AUDIT: share, "": 1 - share}, size, self.rng).count(AUDIT)
+        drawn = (entry for entry in islice(self.draw(), _AUDIT_TRIES * size) if admit(entry.text))
+        batch = [Pick(entry.key, number, AUDIT, len(split_words(entry.text))) for entry in islice(drawn, audits)]
         self.picks |= {pick.key: pick for pick in batch}
-        if members := [member for key, member in self.working_set.members.items() if self._is_free(key)]:
-            candidates = Candidates(
-                [member.excerpt for member in members],
-                tagger,
-                self.featurizer,
-                [example.text for example in self.examples.values()],
-                [member.words for member in members],
-            )
-            # An audit place that found no text goes to the experts.
-            turns = [name for name in turns if name != AUDIT] + deal(weights, turns.count(AUDIT) - len(batch), self.rng)
-            scores = {name: experts[name](candidates, self.rng) for name in experts if name in turns}
-            for index, name in take_turns(scores, turns, lambda index: copies.admit(members[index].entry.text)):
-                batch.append(Pick(members[index].entry.key, number, name, members[index].words))
+        batch += self._ask_experts(size - len(batch), number, admit)
         self.picks |= {pick.key: pick for pick in batch}
         self.working_set.rotate()
         return [batch[index] for index in self.rng.permutation(len(batch))]
+
+    def _ask_experts(self, places: int, number: int, admit: Callable[[str], bool]) -> list[Pick]:
+        members = [member for key, member in self.working_set.members.items() if self._is_free(key)]
+        if not (members and places):
+            return []
+        pickers = self._pickers()
+        candidates = Candidates(
+            [member.excerpt for member in members],
+            self.tagger,
+            [Lesson(example, self.shown.get(key)) for key, example in self.examples.items()],
+            [member.words for member in members],
+        )
+        forecaster, weights = (self.forecaster, self.weights) if self.tagger.trained else (EWAF(), {FIRST_BATCH: 1.0})
+        ballot = Ballot(
+            places,
+            weights,
+            lambda name: score(name, pickers[name], candidates, self.rng),
+            lambda index: admit(members[index].entry.text),
+            self.rng,
+        )
+        return [
+            Pick(members[index].entry.key, number, name, members[index].words, credit=credit)
+            for index, name, credit in forecaster.choose(ballot)
+        ]
+
+    def _pickers(self) -> Mapping[str, Strategy]:
+        if self.tagger.trained:
+            return self.experts
+        return {FIRST_BATCH: STRATEGIES["random" if self.settings.preset == "paper" else "variety"]}
 
     def draw(self, excluded: Collection[int] = ()) -> Iterator[Entry]:
         """Texts with words in them that nobody has picked or labelled, uniformly from the whole pool."""
@@ -160,11 +200,6 @@ class Learner:
         if self._stale:
             self.refit()
         return self.tagger
-
-    def _close(self, key: int, edits: int | None) -> None:
-        self._stale = True
-        if pick := self.picks.get(key):
-            pick.closed, pick.edits = True, edits
 
     def _is_free(self, key: int) -> bool:
         return key not in self.examples and key not in self.picks

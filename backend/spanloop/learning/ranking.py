@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, cycle
+from itertools import cycle
 
 import numpy as np
 
 from spanloop.learning.batch import NearCopies, take_turns
+from spanloop.strategies import score, uses_vectors
 from spanloop.strategies.base import Candidates, Strategy
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import Featurizer
-from spanloop.text.spans import Span
+from spanloop.taggers.readings import Reading
 from spanloop.text.words import split_words
 
 
 @dataclass(frozen=True)
 class Ranked:
     index: int
-    spans: list[Span]
+    reading: Reading | None  # None for a text with no words
     score: float
     picked_by: str | None
 
@@ -25,11 +25,14 @@ class Ranked:
 def rank(
     stream: Iterable[str],
     tagger: Tagger,
-    featurizer: Featurizer,
     experts: Mapping[str, Strategy],
     rng: np.random.Generator,
+    reverse: bool = False,
 ) -> Iterator[Ranked]:
-    """Most useful first. One strategy gives its own scores; several take turns, and the score falls from 1."""
+    """Most useful first. One strategy gives its own scores; several take turns, and the score falls from 1.
+
+    Texts with no words come last, in either order.
+    """
     texts: list[str] = []
     worded: list[int] = []
 
@@ -41,14 +44,20 @@ def rank(
                 worded.append(len(texts) - 1)
                 yield text
 
-    scored = with_words()
-    if first := next(scored, None):
-        candidates = Candidates(chain([first], scored), tagger, featurizer)
-        scores = {name: strategy(candidates, rng) for name, strategy in experts.items()}
+    candidates = Candidates(with_words(), tagger, embed=uses_vectors(experts.values()))
+    if worded:
+        scores = {name: score(name, strategy, candidates, rng) for name, strategy in experts.items()}
         mixed, copies = len(experts) > 1, NearCopies()
         order = take_turns(scores, cycle(experts), lambda chosen: not mixed or copies.admit(texts[worded[chosen]]))
-        for place, (chosen, name) in enumerate(order):
-            score = 1 - place / len(worded) if mixed else float(scores[name][chosen])
-            yield Ranked(worded[chosen], candidates.readings[chosen].spans, score, name)
+        ranked = (
+            Ranked(
+                worded[chosen],
+                candidates.readings[chosen],
+                1 - place / len(worded) if mixed else float(scores[name][chosen]),
+                name,
+            )
+            for place, (chosen, name) in enumerate(order)
+        )
+        yield from reversed(list(ranked)) if reverse else ranked
     for index in sorted(set(range(len(texts))) - set(worded)):
-        yield Ranked(index, [], 0.0, None)
+        yield Ranked(index, None, 0.0, None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanloop.learning.pool import Entry, Pool
-from spanloop.taggers.features import Featurizer, chunks
+from spanloop.taggers.features import chunks
 from spanloop.text.words import WINDOW_WORDS, cut_windows, find_words, split_words
 
 _SAMPLED_WINDOWS = 2
@@ -35,18 +35,22 @@ class Member:
 
 
 class WorkingSet:
-    def __init__(self, pool: Pool, featurizer: Featurizer, max_words: int, is_free: Callable[[int], bool]) -> None:
+    def __init__(
+        self, pool: Pool, prepare: Callable[[list[str]], Iterator[None]], max_words: int, is_free: Callable[[int], bool]
+    ) -> None:
         self.members: dict[int, Member] = {}  # oldest first
         self.start = 0.0  # the position on the pool's ring where it begins
-        self._pool, self._featurizer, self._max_words, self._is_free = pool, featurizer, max_words, is_free
+        self._pool, self._prepare, self._max_words, self._is_free = pool, prepare, max_words, is_free
 
     @property
     def words(self) -> int:
         return sum(member.excerpt_words for member in self.members.values())
 
     def grow(self, at_least: int | None = None) -> Iterator[None]:
-        """Encode newcomers until the set is full, or has that many members. Pauses often."""
+        """Prepare newcomers until the set is full, or has that many members. Pauses often."""
         self._drop_stale()
+        # A new model may have to read the members again.
+        yield from self._prepare([member.excerpt for member in self.members.values()])
         end = next(reversed(self.members.values())).entry.position if self.members else self.start
         newcomers = (
             Member.of(entry)
@@ -57,9 +61,7 @@ class WorkingSet:
         while self._has_room(at_least):
             if not (group := next(groups, None)):
                 return
-            excerpts = [member.excerpt for member in group]
-            yield from self._featurizer.prepare(excerpts)
-            self._featurizer.features(excerpts)  # into memory now, and not while a round is waited for
+            yield from self._prepare([member.excerpt for member in group])
             self.members |= {member.entry.key: member for member in group if member.words}
             yield
 

@@ -7,6 +7,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from spanloop.errors import SpanloopError
+from spanloop.learning.learner import check_methods
 from spanloop.logs import start_logging
 from spanloop.server.app import create_app
 from spanloop.server.guard import NEEDS_CREDENTIALS
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 def serve(settings: Settings, host: str, port: int, model_class: type | None = None) -> None:
     if not settings.credentials and not is_loopback(host):
         raise SpanloopError(f"Refusing to listen on {host!r}, which other machines may reach. {NEEDS_CREDENTIALS}")
+    check_methods(settings)
     check_folder_is_free(settings)
     Store(settings).engine.dispose()  # a database that cannot be opened is reported here, without a traceback
     try:

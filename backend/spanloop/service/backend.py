@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import insert, update
@@ -12,13 +13,17 @@ from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
 from spanloop.service.job_process import JobProcess
+from spanloop.service.model_calls import WorkerEncoder, WorkerTagger
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project, QueuedTask, Topic
-from spanloop.settings import PROJECT_SETTINGS, Settings
+from spanloop.settings import Settings, read_params
+from spanloop.strategies import expert_names
 from spanloop.studio.client import Studio, StudioTimeout
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
+from spanloop.taggers.features import shared_featurizer
+from spanloop.taggers.readings import Prelabels
 from spanloop.text.spans import Span
 
 logger = logging.getLogger(__name__)
@@ -33,7 +38,8 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
         self.jobs = JobProcess(settings)
-        self._open = lru_cache(32)(lambda folder: catalog.load(folder, settings, load_encoder=self.jobs.encoder))
+        self._open = lru_cache(32)(self._open_model)
+        self._encoder = partial(WorkerEncoder, self.jobs.ask)
 
     def project(self, studio_id: int, created: int, label_config: str) -> Project:
         """The project that a request names. One we do not know must be found in the configured Label Studio."""
@@ -46,10 +52,13 @@ class Backend:
     def setup(self, studio_id: int, created: int, label_config: str, extra_params: Any) -> str:
         """Label Studio calls this before every task. Returns the model's version."""
         self.settings.studio_access()
-        chosen = self.settings.for_project(extra_params)
-        params = {
-            name: value for name, value in chosen if name in PROJECT_SETTINGS and value != getattr(self.settings, name)
-        }
+        params = read_params(extra_params)
+        chosen = self.settings.for_project(params)
+        try:
+            catalog.find_tagger(chosen.tagger)
+            expert_names(chosen)
+        except SpanloopError as error:
+            raise SpanloopError(f"extra_params: {error}") from None
         project = self.project(studio_id, created, label_config)
         if not project.active or params != project.params:
             self.store.update(project.id, active=True, params=params)
@@ -57,13 +66,21 @@ class Backend:
             self.hint(project, Topic.PROJECT, [None])
         return project.model_version
 
-    def tagger(self, project: Project) -> Tagger | None:
+    def tagger(self, project: Project) -> Tagger | WorkerTagger | None:
         return self._open(folder) if (folder := self.store.served_model(project)) else None
 
     def hint(self, project: Project, topic: Topic, subjects: Sequence[int | None]) -> None:
         with self.store.begin() as db:
             db.execute(insert(Hint), [{"project_id": project.id, "topic": topic, "subject": one} for one in subjects])
         self.jobs.wake()
+
+    def _open_model(self, folder: Path) -> Tagger | WorkerTagger:
+        """Only the default tagger is light enough for this process."""
+        if catalog.read_manifest(folder).tagger != catalog.DEFAULT:
+            return WorkerTagger(self.jobs.ask, folder)
+        tagger = catalog.load(folder, self.settings)
+        tagger.featurizer = shared_featurizer(tagger.settings, self._encoder)
+        return tagger
 
     def _verify(self, studio_id: int, created: int) -> None:
         studio = Studio(self.settings, _VERIFY_SECONDS, retries=0)
@@ -98,19 +115,21 @@ class LiveProject:
                 logger.warning("Project %d, task %s: %s", project.studio_id, task["id"], error)
         try:
             tagger = self.backend.tagger(project)
-            tagged = dict(zip(texts, tagger.tag(texts.values()), strict=True)) if tagger else {}
+            tagged = dict(zip(texts, tagger.prelabel(list(texts.values())), strict=True)) if tagger else {}
         except SpanloopError as error:
             logger.error("Project %d: no pre-labels. %s", project.studio_id, error)
             tagged = {}
         if adjust:
-            tagged = {index: list(adjust(text, tagged.get(index, []))) for index, text in texts.items()}
+            for index, text in texts.items():
+                spans, doubt = tagged.get(index, Prelabels.none())
+                tagged[index] = Prelabels(list(adjust(text, list(spans))), doubt)
         predictions: list[Any] = [[] for _ in tasks]
         with self.backend.store.begin() as db:
-            for index, spans in tagged.items():
+            for index, prelabels in tagged.items():
                 predictions[index] = {
                     "model_version": project.model_version,
-                    "result": log_prelabels(db, project, tasks[index]["id"], texts[index], spans, now),
-                    "score": min((span.score or 0 for span in spans), default=None),
+                    "result": log_prelabels(db, project, tasks[index]["id"], texts[index], prelabels, now),
+                    "score": min((span.score or 0 for span in prelabels.spans), default=None),
                 }
             # Several tasks at once are a bulk action, and on nobody's screen.
             if len(tasks) == 1 and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):

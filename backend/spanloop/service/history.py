@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 from spanloop.learning.picks import Pick
 from spanloop.learning.pool import Entry
 from spanloop.service.store import Store
-from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
+from spanloop.service.tables import Annotation, Kind, Prelabel, Project, QueuedTask, Task
+from spanloop.taggers.readings import Prelabels
 from spanloop.text.spans import Example
 
 
@@ -44,16 +45,24 @@ def examples(db: Session, project: Project) -> dict[int, Example]:
 
 def picks(db: Session, project_id: int) -> dict[int, Pick]:
     """A pick is closed once its task has left the pool: answered, skipped or deleted."""
-    edits = {task_id: answer.edits for task_id, answer in answers(db, project_id).items()}
+    edits = {task_id: (answer.edits, answer.relabelled) for task_id, answer in answers(db, project_id).items()}
+    columns = QueuedTask.task_id, QueuedTask.round, QueuedTask.picked_by, QueuedTask.words, QueuedTask.credit
     query = (
-        select(QueuedTask.task_id, QueuedTask.round, QueuedTask.picked_by, QueuedTask.words, Task.in_pool)
+        select(*columns, Task.in_pool)
         .where(QueuedTask.project_id == project_id, QueuedTask.round.is_not(None))
         .outerjoin(Task, task_of(QueuedTask))
     )
     return {
-        task_id: Pick(task_id, number or 0, picked_by, words, not in_pool, edits.get(task_id))
-        for task_id, number, picked_by, words, in_pool in db.execute(query)
+        task_id: Pick(task_id, number or 0, picked_by, words, not in_pool, *edits.get(task_id, (None, None)), credit)
+        for task_id, number, picked_by, words, credit, in_pool in db.execute(query)
     }
+
+
+def shown(db: Session, project_id: int, count: int) -> dict[int, Prelabels]:
+    """The pre-labels that the latest answers started from."""
+    entries = [answer.prelabel_id for answer in answers(db, project_id).values()][-count:]
+    rows = db.scalars(select(Prelabel).where(Prelabel.id.in_(entries)))
+    return {row.task_id: Prelabels(row.spans, row.doubt) for row in rows}
 
 
 def open_picks(db: Session, project_id: int) -> list[QueuedTask]:

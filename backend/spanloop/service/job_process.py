@@ -1,7 +1,6 @@
 """The web process's handle on the job process, which does all the training and holds the only encoder."""
 
 import atexit
-import json
 import logging
 import multiprocessing
 import os
@@ -9,16 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
-import safetensors.numpy
 from filelock import BaseFileLock, FileLock, Timeout
 
 from spanloop.errors import SpanloopError
 from spanloop.settings import Settings
-from spanloop.taggers.vector_cache import Vectors
 
 logger = logging.getLogger(__name__)
 
@@ -62,9 +57,6 @@ class JobProcess:
         self._process.terminate()
         self._process.wait()
 
-    def encoder(self, name: str) -> "WorkerEncoder":
-        return WorkerEncoder(self, name)
-
     def ask(self, request: bytes) -> bytes:
         with self._asking:
             connection = self._connection
@@ -95,16 +87,3 @@ class JobProcess:
                 return
             logger.error("The worker ended with status %d. Starting another.", status)
             self._spawn()
-
-
-@dataclass
-class WorkerEncoder:
-    jobs: JobProcess
-    name: str
-    batch_words: int = 512
-
-    def encode(self, windows: Sequence[str]) -> list[Vectors]:
-        vectors = safetensors.numpy.load(self.jobs.ask(json.dumps([self.name, windows]).encode()))
-        if not vectors:
-            raise SpanloopError(f"The encoder {self.name!r} failed. The backend's log has the cause.")
-        return [vectors[str(index)] for index in range(len(windows))]

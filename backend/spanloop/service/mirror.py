@@ -14,7 +14,7 @@ from spanloop.service.store import Store, digest
 from spanloop.service.tables import Annotation, Kind, Prelabel, Project, QueuedTask, Task
 from spanloop.studio.client import Studio
 from spanloop.studio.records import StudioAnnotation, StudioTask
-from spanloop.text.metrics import count_edits
+from spanloop.text.metrics import count_edits, relabelled_words
 
 _FETCHED_AT_ONCE = 100
 # A change is stamped a little before it is committed, and the clock that we read has whole seconds.
@@ -114,7 +114,10 @@ class Mirror:
             shown = next((entry for entry in log if entry.id == row.prelabel_id), None)
             shown = shown or find_shown(annotation, task.predictions, log)
             row.prelabel_id = shown.id if shown else None
-            row.edits = count_edits(shown.spans, spans) if shown and row.kind == Kind.ANSWER else None
+            row.edits = row.relabelled = None
+            if shown and row.kind == Kind.ANSWER:
+                row.edits = count_edits(shown.spans, spans)
+                row.relabelled = sum(relabelled_words(text, shown.spans, spans))
             db.add(row)
         for row in stored.values():
             db.delete(row)

@@ -3,54 +3,143 @@
 import logging
 import shutil
 import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from spanloop.errors import SpanloopError
 from spanloop.learning.learner import Learner
 from spanloop.service import history
+from spanloop.service.fit_process import FitProcess
+from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.store import Store, digest
-from spanloop.service.tables import Project
+from spanloop.service.tables import TRAINING, Project
 from spanloop.taggers import catalog
+from spanloop.taggers.base import Tagger
 
 logger = logging.getLogger(__name__)
 
 # A request may still be opening the model before last.
 _KEPT = 3
+# A fit that failed is tried again after this long, or as soon as the examples change.
+_RETRY_SECONDS = 300
 
 
-def resume(store: Store, project: Project, learner: Learner) -> None:
-    """Give the learner the served model. If that is lost, the next refit makes another."""
-    if folder := store.served_model(project):
+@dataclass(frozen=True)
+class _Fit:
+    recipe: tuple[str, ...]  # the settings that shape a model
+    fingerprint: str | None  # of those and the examples; None if there is nothing to learn
+    tasks: int
+    began: float = field(default_factory=time.monotonic)
+
+
+class Models:
+    def __init__(self, store: Store, project: Project, learner: Learner) -> None:
+        self._store, self._project, self._learner = store, project, learner
+        self._running: tuple[_Fit, FitProcess] | None = None
+        self._failed: _Fit | None = None
+        self.failure: str | None = None  # of the last slow fit
+        self._resume()
+
+    @property
+    def training(self) -> bool:
+        return self._running is not None
+
+    def prepare(self, texts: Iterable[str]) -> Iterator[None]:
+        """Keep a fit in this process short. One in a process of its own can take its time."""
+        if self._wanted.refits_at_once:
+            yield from self._wanted(self._learner.settings).prepare(texts)
+
+    def refit(self, project: Project) -> None:
+        """Fit and publish, or begin to, unless the served model has learned exactly these examples."""
+        learner, fit = self._learner, self._plan(project)
+        if self._running and (self._running[0].recipe != fit.recipe or not fit.fingerprint):
+            self._stop()
+        if self._failed and (
+            self._failed.fingerprint != fit.fingerprint or fit.began > self._failed.began + _RETRY_SECONDS
+        ):
+            self._failed = None
+        served = learner.tagger.trained and self._store.model_folder(project, project.fits).is_dir()
+        if fit.fingerprint == project.fingerprint and served == bool(fit.fingerprint):
+            self.failure = None
+        elif self._wanted.refits_at_once or not fit.fingerprint:
+            self._fit_here(project, fit)
+        elif not (self._running or self._failed):
+            parent = self._store.model_folder(project, 0).parent
+            self._running = fit, FitProcess(learner.settings, list(learner.examples.values()), learner.labels, parent)
+
+    def collect(self) -> bool:
+        """Publish the slow fit if it has ended, and say whether it had."""
+        if not self._running or self._running[1].running:
+            return False
+        (fit, process), project = self._running, self._store.project(self._project.id)
+        folder = self._store.model_folder(project, project.fits + 1)
         try:
-            tagger = catalog.load(folder, store.settings)
+            process.deliver(folder)
+            # Opened first, so that /predict never waits for it.
+            self._learner.tagger = hold_model(folder, self._learner.settings)
+            self._publish(project, fit)
         except SpanloopError as error:
-            logger.warning("Project %d: %s Refitting.", project.studio_id, error)
-        else:
-            if tagger.encoder == learner.tagger.encoder:
-                learner.tagger = tagger
+            self._failed = replace(fit, began=time.monotonic())
+            self.failure = f"The last fit failed, so the model has not changed. {error}"
+            logger.error("Project %d: %s", project.studio_id, self.failure)
+        finally:
+            self._stop()
+        return True
 
+    def close(self) -> None:
+        self._stop()
+        release_model(self._store.model_folder(self._project, 0))
 
-def refit(store: Store, project: Project, learner: Learner) -> None:
-    """Fit and publish, unless the served model has learned exactly these examples."""
-    with store.begin() as db:
-        learner.examples = history.examples(db, project)
-    learner.labels = list(project.labeling.labels)
-    lessons = [
-        (key, digest(example.text), example.spans, sorted(example.labels or ()))
-        for key, example in sorted(learner.examples.items())
-        if example.text.strip()
-    ]
-    fingerprint = digest(repr((learner.tagger.encoder, learner.labels, lessons))) if lessons else None
-    served = learner.tagger.trained and store.model_folder(project, project.fits).is_dir()
-    if fingerprint == project.fingerprint and served == bool(lessons):
-        return
-    store.update(project.id, phase="training")
-    began, fits = time.perf_counter(), project.fits + 1
-    learner.refit()
-    folder = store.model_folder(project, fits)
-    if learner.tagger.trained:
-        catalog.save(learner.tagger, folder)
-    # Readers learn of the folder only from this commit, so they never see half a model.
-    store.update(project.id, fits=fits, fingerprint=fingerprint, trained_on=len(learner.examples))
-    shutil.rmtree(store.model_folder(project, fits - _KEPT), ignore_errors=True)
-    seconds = time.perf_counter() - began
-    logger.info("Project %d: model %d learned %d tasks in %.2f s.", project.studio_id, fits, len(lessons), seconds)
+    @property
+    def _wanted(self) -> type[Tagger]:
+        return catalog.tagger_class(self._learner.settings.tagger)
+
+    def _resume(self) -> None:
+        """Give the learner the served model. If that is lost, the next refit makes another."""
+        if not (folder := self._store.served_model(self._project)):
+            return
+        try:
+            manifest = catalog.read_manifest(folder)
+            if manifest.encoder == self._learner.settings.encoder:
+                opened = catalog.load if manifest.tagger == catalog.DEFAULT else held_model
+                self._learner.tagger = opened(folder, self._learner.settings)
+        except SpanloopError as error:
+            logger.warning("Project %d: %s Refitting.", self._project.studio_id, error)
+
+    def _plan(self, project: Project) -> _Fit:
+        learner, settings = self._learner, self._learner.settings
+        with self._store.begin() as db:
+            learner.examples = history.examples(db, project)
+        learner.labels = list(project.labeling.labels)
+        lessons = [
+            (key, digest(example.text), example.spans, sorted(example.labels or ()))
+            for key, example in sorted(learner.examples.items())
+            if example.text.strip()
+        ]
+        recipe = catalog.find_tagger(settings.tagger), settings.encoder, settings.features, settings.entity_model
+        return _Fit(recipe, digest(repr((recipe, learner.labels, lessons))) if lessons else None, len(learner.examples))
+
+    def _fit_here(self, project: Project, fit: _Fit) -> None:
+        learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)
+        self._store.update(project.id, phase=TRAINING)
+        release_model(folder)
+        if type(learner.tagger) is not self._wanted or not self._wanted.refits_at_once:
+            learner.tagger = self._wanted(learner.settings)
+        if fit.fingerprint or learner.tagger.trained:
+            learner.refit()
+        if learner.tagger.trained:
+            catalog.save(learner.tagger, folder)
+        self._publish(project, fit)
+
+    def _publish(self, project: Project, fit: _Fit) -> None:
+        # Readers learn of the folder only from this commit, so they never see half a model.
+        fits, self.failure = project.fits + 1, None
+        self._store.update(project.id, fits=fits, fingerprint=fit.fingerprint, trained_on=fit.tasks)
+        shutil.rmtree(self._store.model_folder(project, fits - _KEPT), ignore_errors=True)
+        seconds = time.monotonic() - fit.began
+        logger.info("Project %d: model %d learned %d tasks in %.2f s.", project.studio_id, fits, fit.tasks, seconds)
+
+    def _stop(self) -> None:
+        if self._running:
+            self._running[1].close()
+            self._running = None

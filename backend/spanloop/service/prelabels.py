@@ -1,7 +1,7 @@
 """The log of pre-labels: writing an entry, and finding the one that an annotator started from."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy.orm import Session
 
@@ -9,14 +9,14 @@ from spanloop.formats.labeling import Region
 from spanloop.service.store import digest
 from spanloop.service.tables import Prelabel, Project, QueuedTask
 from spanloop.studio.records import StudioAnnotation, StudioPrediction
-from spanloop.text.spans import Span
+from spanloop.taggers.readings import Prelabels
 
 # A region keeps its id when it is accepted or relabelled, so the id carries the entry's.
 _REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
 
 
 def log_prelabels(
-    db: Session, project: Project, task_id: int, text: str, spans: Iterable[Span], served_at: float | None
+    db: Session, project: Project, task_id: int, text: str, prelabels: Prelabels, served_at: float | None
 ) -> list[Region]:
     """Log the spans, and return them as a Label Studio result."""
     pick = db.get(QueuedTask, (project.id, task_id))
@@ -26,7 +26,8 @@ def log_prelabels(
         model_version=project.model_version,
         text_hash=digest(text),
         # The model may be a moment behind the config.
-        spans=[span for span in spans if span.label in project.labeling.labels],
+        spans=[span for span in prelabels.spans if span.label in project.labeling.labels],
+        doubt=prelabels.doubt,
         picked_by=pick.picked_by if pick else None,
         served_at=served_at,
     )

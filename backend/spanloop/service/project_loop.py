@@ -12,19 +12,24 @@ from sqlalchemy import delete, select, update
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
+from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.learner import Learner
-from spanloop.service import history, models
+from spanloop.service import history
 from spanloop.service.connection import check_wiring
 from spanloop.service.mirror import Mirror
+from spanloop.service.models import Models
 from spanloop.service.queueing import Queue
 from spanloop.service.store import Store
-from spanloop.service.tables import FAILING, IDLE, Annotation, Hint, Project, Task, Topic
+from spanloop.service.tables import FAILING, IDLE, TRAINING, Annotation, Hint, Project, Task, Topic
+from spanloop.settings import PROJECT_SETTINGS
+from spanloop.strategies import find_experts
 from spanloop.studio.client import Studio
 from spanloop.studio.records import StudioProject
 
 logger = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.5
+_FIT_POLL_SECONDS = 0.2
 # Jobs, most urgent first. Each is named by the phase that status shows.
 QUEUEING, SYNCING, ENCODING = _JOBS = "writing the queue", "syncing", "encoding"
 
@@ -32,15 +37,16 @@ QUEUEING, SYNCING, ENCODING = _JOBS = "writing the queue", "syncing", "encoding"
 class ProjectLoop:
     def __init__(self, store: Store, studio: Studio, project: Project) -> None:
         self._store, self._studio, self._id, self._studio_id = store, studio, project.id, project.studio_id
+        settings = store.settings.for_project(project.params)
         self._learner = Learner(
             history.StoredPool(store, project.id),
             [],
-            settings=store.settings,
+            settings=settings,
             # Not the same draws again after a restart.
-            rng=np.random.default_rng([store.settings.for_project(project.params).seed, project.fits]),
+            rng=np.random.default_rng([settings.seed, project.fits]),
         )
         self._learner.working_set.start = project.working_set_start
-        models.resume(store, project, self._learner)
+        self._models = Models(store, project, self._learner)
         self._queue = Queue(store, studio, project.id, self._learner)
         self._jobs: dict[str, Iterator[None]] = {}
         self._verified = False  # that this Label Studio holds the project we know by that number
@@ -57,13 +63,20 @@ class ProjectLoop:
                 self._take(hints)
             elif hints and SYNCING not in self._jobs:
                 self._next_sync = 0
+            if self._verified and self._models.collect():
+                self._jobs.pop(ENCODING, None)  # it was reading with the last model
+                self._learn(self._store.project(self._id), refit=True)
             if self._next_sync <= began and SYNCING not in self._jobs:
                 self._jobs[SYNCING] = self._sync()
             # Urgent jobs get as long as the refit took, so that a stream of annotations cannot starve them.
             self._work(until=2 * time.monotonic() - began)
         except Exception as error:
             self._fail(error)
-        return 0 if self._jobs else max(0, self._next_sync - time.monotonic())
+        rest = 0 if self._jobs else max(0, self._next_sync - time.monotonic())
+        return min(rest, _FIT_POLL_SECONDS) if self._models.training else rest
+
+    def close(self) -> None:
+        self._models.close()
 
     def _take(self, hints: Sequence[Hint]) -> None:
         subjects = {topic: {hint.subject or 0 for hint in hints if hint.topic == topic} for topic in Topic}
@@ -96,6 +109,7 @@ class ProjectLoop:
                 f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
             )
         self._adopt_config(project, remote)
+        self._adopt_settings(project)
         if not check_wiring(self._store, self._studio, project, remote):
             # The first /setup comes before Label Studio has saved the backend.
             self._next_sync = min(self._next_sync, time.monotonic() + self._back_off())
@@ -110,7 +124,7 @@ class ProjectLoop:
             examples = history.examples(db, self._store.project(self._id))
         # Thousands of existing annotations take minutes to encode, which other projects should not wait for.
         unlearned = examples.keys() - self._learner.examples.keys()
-        yield from self._learner.featurizer.prepare(examples[key].text for key in unlearned)
+        yield from self._models.prepare(examples[key].text for key in unlearned)
         self._learn(self._store.project(self._id), refit=True)
 
     def _adopt_config(self, project: Project, remote: StudioProject) -> None:
@@ -124,11 +138,20 @@ class ProjectLoop:
                 db.execute(update(Project).filter_by(id=self._id).values(synced_until=None))
                 db.execute(update(Task).filter_by(project_id=self._id).values(updated_at=0))
 
+    def _adopt_settings(self, project: Project) -> None:
+        learner, settings = self._learner, self._store.settings.for_project(project.params)
+        learner.settings, learner.experts, learner.forecaster = (
+            settings,
+            find_experts(settings),
+            make_forecaster(settings),
+        )
+        if (applied := settings.model_dump(include=set(PROJECT_SETTINGS))) != project.applied_settings:
+            self._store.update(self._id, applied_settings=applied)
+
     def _learn(self, project: Project, refit: bool) -> None:
         """The model is published first; the queue follows."""
-        self._learner.settings = self._store.settings.for_project(project.params)
         if refit or not self._learner.labels:
-            models.refit(self._store, project, self._learner)
+            self._models.refit(project)
         if QUEUEING not in self._jobs:
             self._jobs[QUEUEING] = self._top_up()
 
@@ -151,10 +174,14 @@ class ProjectLoop:
             except StopIteration:
                 del self._jobs[phase]
                 if not self._jobs:
-                    connected = self._store.project(self._id).synced_until
-                    self._store.update(self._id, phase=IDLE if connected else "waiting to be connected", error=None)
+                    self._store.update(self._id, phase=self._resting_phase(), error=self._models.failure)
             if time.monotonic() >= until or self._jobs.keys() <= {ENCODING}:
                 return
+
+    def _resting_phase(self) -> str:
+        if not self._store.project(self._id).synced_until:
+            return "waiting to be connected"
+        return TRAINING if self._models.training else IDLE
 
     def _fail(self, error: Exception) -> None:
         """Begin again from a sync, after a pause. Other projects carry on."""

@@ -16,6 +16,7 @@ from spanloop.service.mirror import Mirror
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask
+from spanloop.strategies.base import LESSONS
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import LAST_SCORE, score_of, write_row
 from spanloop.text.words import split_words
@@ -61,7 +62,7 @@ class Queue:
         with self._store.begin() as db:
             queue = history.open_picks(db, self._project_id)
         for pick in queue:
-            yield from self._learner.featurizer.prepare(self._learner.pool.texts([pick.task_id]).values())
+            yield from self._learner.tagger.prepare(self._learner.pool.texts([pick.task_id]).values())
         self._restore_picks()
         yield from self._learner.working_set.grow()
 
@@ -83,6 +84,8 @@ class Queue:
 
     def _run_round(self) -> bool:
         self._restore_picks()
+        with self._store.begin() as db:
+            self._learner.shown = history.shown(db, self._project_id, LESSONS)
         place = len(self._learner.picks)
         batch = self._learner.pick()
         with self._store.begin() as db:
@@ -94,6 +97,7 @@ class Queue:
                         task_id=pick.key,
                         round=pick.round,
                         picked_by=pick.picked_by,
+                        credit=pick.credit,
                         words=pick.words,
                         score=score_of(place + offset),
                         written=False,
@@ -124,7 +128,7 @@ class Queue:
         if (text := self._learner.pool.texts([pick.task_id]).get(pick.task_id)) is None:
             return
         prelabelled = self._learner.tagger.trained
-        for _ in self._learner.featurizer.prepare([text] if prelabelled else []):
+        for _ in self._learner.tagger.prepare([text] if prelabelled else []):
             # The order matters more, and a long text takes seconds to encode.
             if pick.words > _LONG_WORDS and self._no_pick_is_waiting():
                 prelabelled = False
@@ -134,9 +138,9 @@ class Queue:
         if not project.queue_title:
             return
         if prelabelled and self._learner.tagger.trained:
-            [spans] = self._learner.tag([text])
+            [prelabels] = self._learner.tagger.prelabel([text])
             with self._store.begin() as db:
-                result = log_prelabels(db, project, pick.task_id, text, spans, served_at=None)
+                result = log_prelabels(db, project, pick.task_id, text, prelabels, served_at=None)
         try:
             write_row(self._studio, pick.task_id, project.queue_title, pick.score, result)
         except StudioError:

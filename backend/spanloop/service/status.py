@@ -8,13 +8,14 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
-from spanloop.learning.forecaster import EWAF
+from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.picks import settled_rounds
 from spanloop.service import history
 from spanloop.service.job_process import worker_is_running
 from spanloop.service.store import Store
 from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
-from spanloop.strategies import EXPERTS
+from spanloop.strategies import expert_names
+from spanloop.taggers import catalog
 from spanloop.text.spans import count_overlaps
 
 
@@ -28,10 +29,12 @@ class Status:
     labelled: int
     skipped: int
     edits: int
+    tagger: str
     model_version: str
     model_folder: str | None
     trained_on: int
     rounds: int
+    forecaster: str
     experts: dict[str, float]
     picked_by: dict[str, int]
     queue: list[int]
@@ -53,14 +56,14 @@ def find_projects(store: Store, studio_id: int | None) -> list[Project]:
     return [projects[studio_id]]
 
 
-def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation]) -> Iterator[str]:
+def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation], tagger: str) -> Iterator[str]:
     """People's work that the model cannot use."""
     labeling = project.labeling
     if labeling.ignored:
         yield f"Only the Labels tag {labeling.from_name!r} is learned, and not {list(labeling.ignored)}."
     if unknown := {span.label for answer in answers.values() for span in answer.spans} - set(labeling.labels):
         yield f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}."
-    if overlaps := sum(count_overlaps(answer.spans) for answer in answers.values()):
+    if catalog.drops_overlaps(tagger) and (overlaps := sum(count_overlaps(one.spans) for one in answers.values())):
         yield f"{overlaps} span(s) overlap another. Of each such group, the longest is learned."
     answered = history.task_ids_with(Kind.ANSWER, project.id)
     if outdated := set(db.scalars(answered)) - answers.keys():
@@ -77,9 +80,11 @@ def _phase(store: Store, project: Project) -> str:
 
 
 def status_of(store: Store, project: Project) -> Status:
+    settings = store.settings.for_project(project.applied_settings or project.params)
+    experts = expert_names(settings)
     with store.begin() as db:
         answers = history.answers(db, project.id)
-        rounds = settled_rounds(history.picks(db, project.id).values(), EXPERTS)
+        rounds = settled_rounds(history.picks(db, project.id).values(), experts)
         pickers = dict(
             db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
         )
@@ -88,7 +93,7 @@ def status_of(store: Store, project: Project) -> Status:
         groups = db.execute(faults.group_by(Task.problem)).all()
         problems = [project.error, project.notice]
         problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups if fault]
-        problems += _unlearned(db, project, answers)
+        problems += _unlearned(db, project, answers, settings.tagger)
         return Status(
             project=project.studio_id,
             phase=_phase(store, project),
@@ -96,11 +101,13 @@ def status_of(store: Store, project: Project) -> Status:
             labelled=len(answers),
             skipped=len(set(db.scalars(skips)) - answers.keys()),
             edits=sum(answer.edits or 0 for answer in answers.values()),
+            tagger=catalog.find_tagger(settings.tagger),
             model_version=project.model_version,
             model_folder=str(folder) if (folder := store.served_model(project)) else None,
             trained_on=project.trained_on,
             rounds=len(rounds),
-            experts=EWAF().weights(list(EXPERTS), rounds),
+            forecaster=settings.forecaster,
+            experts=make_forecaster(settings).weights(experts, rounds),
             picked_by=dict(Counter(pickers.get(task_id, "nobody") for task_id in answers)),
             queue=[pick.task_id for pick in history.open_picks(db, project.id) if pick.written],
             problems=[problem for problem in problems if problem],

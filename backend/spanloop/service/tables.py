@@ -8,7 +8,20 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Dialect, Double, ForeignKey, Index, String, TypeDecorator, UniqueConstraint
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    String,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from spanloop.formats.labeling import Labeling, parse_config
@@ -18,7 +31,7 @@ from spanloop.text.spans import Span
 RESERVE = "reserve"
 
 # The phases of a project that others act on.
-IDLE, FAILING = "idle", "waiting to retry"
+IDLE, TRAINING, FAILING = "idle", "training", "waiting to retry"
 
 
 class Kind(StrEnum):
@@ -42,6 +55,16 @@ class Spans(TypeDecorator[list[Span]]):
 
     def process_result_value(self, value: Any, dialect: Dialect) -> list[Span]:
         return [Span(*fields) for fields in value or ()]
+
+
+class Chances(TypeDecorator[NDArray[np.float32]]):
+    impl, cache_ok = LargeBinary, True
+
+    def process_bind_param(self, value: NDArray[np.float32] | None, dialect: Dialect) -> bytes:
+        return np.asarray(() if value is None else value, "<f2").tobytes()
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> NDArray[np.float32]:
+        return np.frombuffer(value or b"", "<f2").astype(np.float32)
 
 
 class Table(DeclarativeBase):
@@ -69,6 +92,8 @@ class Project(Table):
     tag: Mapped[str] = mapped_column(default=lambda: secrets.token_hex(3))
     label_config: Mapped[str]
     params: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    # Those over the backend's own settings, as the worker last applied them. `status` may run in another environment.
+    applied_settings: Mapped[dict[str, Any] | None]
 
     active: Mapped[bool] = mapped_column(default=True)
     backend_id: Mapped[int | None]  # set once the wiring is finished
@@ -129,7 +154,8 @@ class Annotation(Table):
     updated_at: Mapped[float]
     lead_time: Mapped[float | None]
     prelabel_id: Mapped[int | None]  # what the annotator started from, if it was ours
-    edits: Mapped[int | None]
+    edits: Mapped[int | None]  # spans added or removed
+    relabelled: Mapped[int | None]  # words whose label changed
 
 
 class Prelabel(Table):
@@ -142,6 +168,7 @@ class Prelabel(Table):
     model_version: Mapped[str]
     text_hash: Mapped[str]
     spans: Mapped[list[Span]]
+    doubt: Mapped[NDArray[np.float32]] = mapped_column(Chances)  # the model's, for each word
     picked_by: Mapped[str | None]
     served_at: Mapped[float | None]  # None for the copy in a queue row, which only Quick View shows
 
@@ -155,6 +182,7 @@ class QueuedTask(Table):
     task_id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     round: Mapped[int | None]  # None in the reserve
     picked_by: Mapped[str]
+    credit: Mapped[dict[str, Any]] = mapped_column(default=dict)
     words: Mapped[int]
     score: Mapped[float]
     written: Mapped[bool] = mapped_column(default=False)

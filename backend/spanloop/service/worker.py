@@ -1,6 +1,5 @@
 """The job process. `JobProcess` starts it, and it ends when its standard input closes."""
 
-import json
 import logging
 import os
 import sys
@@ -8,13 +7,13 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-import safetensors.numpy
 from sqlalchemy import select
 from threadpoolctl import threadpool_limits
 
 from spanloop.errors import SpanloopError
 from spanloop.logs import start_logging
 from spanloop.service.job_process import worker_lock
+from spanloop.service.model_calls import answer
 from spanloop.service.project_loop import ProjectLoop
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project
@@ -36,6 +35,8 @@ def run(store: Store, studio: Studio, woken: threading.Event) -> None:
         woken.clear()
         with store.begin() as db:
             projects = db.scalars(select(Project).filter_by(active=True)).all()
+        for disconnected in loops.keys() - {project.id for project in projects}:
+            loops[disconnected].close()
         loops = {project.id: loops.get(project.id) or ProjectLoop(store, studio, project) for project in projects}
         rest: float = _POLL_SECONDS
         for project_id, loop in loops.items():
@@ -51,23 +52,17 @@ def _listen(woken: threading.Event) -> None:
     os._exit(0)  # at once: each step is safe to repeat
 
 
-def _encode_for_web(connection: Connection, preloaded: str) -> None:
+def _answer_web(connection: Connection, settings: Settings) -> None:
     """In its own thread, so that /predict does not wait for a fit."""
-    logger.info("Loading the encoder %s. The first time, it is downloaded.", preloaded)
+    logger.info("Loading the encoder %s. The first time, it is downloaded.", settings.encoder)
     try:
-        local_encoder(preloaded)
+        local_encoder(settings.encoder)
         logger.info("The encoder is ready.")
     except SpanloopError as error:
         logger.error("%s", error)
     with suppress(EOFError, OSError):
         while True:
-            name, windows = json.loads(connection.recv_bytes())
-            try:
-                vectors = {str(index): rows for index, rows in enumerate(local_encoder(name).encode(windows))}
-            except Exception:
-                logger.exception("Cannot encode a text for /predict.")
-                vectors = {}
-            connection.send_bytes(safetensors.numpy.save(vectors))
+            connection.send_bytes(answer(connection.recv_bytes(), settings))
 
 
 def main() -> None:
@@ -76,7 +71,7 @@ def main() -> None:
     # The fit's matrix products are too thin to gain from threads, which would spin and crowd out Label Studio.
     threadpool_limits(1, "blas")
     threading.Thread(target=_listen, args=[woken], daemon=True).start()
-    threading.Thread(target=_encode_for_web, args=[Connection(int(sys.argv[1])), settings.encoder], daemon=True).start()
+    threading.Thread(target=_answer_web, args=[Connection(int(sys.argv[1])), settings], daemon=True).start()
     with worker_lock(settings):
         try:
             studio = Studio(settings)

@@ -1,22 +1,30 @@
 """What a query strategy is, and what it may look at."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spanloop.taggers.base import Reading, Tagger
+from spanloop.strategies.similarity import Cosine, Jaccard, Similarity
+from spanloop.taggers.base import Tagger
 from spanloop.taggers.chain import Doubles, Floats
-from spanloop.taggers.features import Featurizer, chunks
-from spanloop.taggers.spelling import WORD, Hashes
+from spanloop.taggers.features import chunks
+from spanloop.taggers.readings import Prelabels, Reading
+from spanloop.taggers.spelling import Hashes, word_hashes
+from spanloop.text.spans import Example
 
 # Opening and submitting a task costs as much as reading this many words.
 TASK_OVERHEAD = 8
-# Similarity is measured against at most this many texts, so that no matrix is pool by pool.
-REFERENCES = 500
+# Strategies see this many of the latest answers, so that a round costs the same in any project.
+LESSONS = 500
 _GREEDY_PICKS = 40
+
+
+class Lesson(NamedTuple):
+    example: Example
+    shown: Prelabels | None = None  # what the annotator corrected, if it was ours
 
 
 class Candidates:
@@ -26,65 +34,50 @@ class Candidates:
         self,
         texts: Iterable[str],
         tagger: Tagger,
-        featurizer: Featurizer,
-        labelled: Sequence[str] = (),
+        lessons: Sequence[Lesson] = (),
         task_words: Sequence[int] | None = None,
+        embed: bool = False,
     ) -> None:
-        """A text may be an excerpt, and then `task_words` gives the length of the whole task."""
+        """A text may be an excerpt, and then `task_words` gives the length of the whole task.
+
+        Give `embed` if `cosine` will be needed: a text's vectors are at hand while it is read, and may not be later.
+        """
+        self.texts: list[str] = []
         self.word_hashes: list[Hashes] = []
         self.readings: list[Reading] = []  # empty while the tagger is untrained
-        embeddings = []
+        self.lessons = [lesson for lesson in lessons[-LESSONS:] if len(word_hashes(lesson.example.text))]
+        self._tagger = tagger
+        self._embeddings: list[Floats] = []
         for chunk in chunks(texts, len):
-            for features in featurizer.features(chunk):
-                self.word_hashes.append(features.spelling[:, WORD].copy())
-                embeddings.append(features.embedding)
+            self.texts += chunk
+            self.word_hashes += [word_hashes(text).copy() for text in chunk]
+            self._embeddings += self._embed(chunk) if embed else []
             self.readings += tagger.read(chunk) if tagger.trained else []
         self.words = np.array([len(hashes) for hashes in self.word_hashes])
         self._task_words = self.words if task_words is None else np.array(task_words)
-        self._featurizer, self._labelled = featurizer, labelled[-REFERENCES:]
-        # Raw embeddings all point much the same way, until each dimension is standardised.
-        raw = np.stack(embeddings)
-        self._mean, self._spread = raw.mean(axis=0), raw.std(axis=0) + np.float32(1e-6)
-        self.embeddings = self._unit(raw)
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self.texts)
 
     def per_cost(self, value: NDArray[np.floating]) -> Doubles:
         """Turn the value found in each text into its task's value per unit of effort."""
         return value / self.words * self._task_words / (self._task_words + TASK_OVERHEAD)
 
-    def _unit(self, embeddings: Floats) -> Floats:
-        standard = (embeddings - self._mean) / self._spread
-        return standard / (np.linalg.norm(standard, axis=1, keepdims=True) + np.float32(1e-6))
-
-    def similarities(self, others: Floats) -> Iterator[Floats]:
-        """[candidate, other] cosines, a block of candidates at a time."""
-        for first in range(0, len(self), 4096):
-            yield self.embeddings[first : first + 4096] @ others.T
+    @cached_property
+    def log_probabilities(self) -> Doubles:
+        return np.array([reading.log_probability for reading in self.readings])
 
     @cached_property
-    def references(self) -> Floats:
-        """Embeddings that stand for the whole pool."""
-        return self.embeddings[:: -(-len(self) // REFERENCES)]
+    def cosine(self) -> Similarity:
+        labelled = [lesson.example.text for lesson in self.lessons]
+        return Cosine(self._embeddings or self._embed(self.texts), self._embed(labelled))
 
     @cached_property
-    def density(self) -> Floats:
-        """How typical each text is: its mean similarity to the pool, an unlike text counting as 0."""
-        return np.concatenate([block.clip(0).mean(axis=1) for block in self.similarities(self.references)])
+    def jaccard(self) -> Similarity:
+        return Jaccard(self.word_hashes, [word_hashes(lesson.example.text) for lesson in self.lessons])
 
-    @cached_property
-    def familiarity(self) -> Floats:
-        """Each text's similarity to the closest one that was labelled lately."""
-        known = [
-            features.embedding
-            for chunk in chunks(self._labelled, len)
-            for features in self._featurizer.features(chunk)
-            if len(features.words)
-        ]
-        if not known:
-            return np.zeros(len(self), np.float32)
-        return np.concatenate([block.max(axis=1) for block in self.similarities(self._unit(np.stack(known)))])
+    def _embed(self, texts: Sequence[str]) -> list[Floats]:
+        return [text.embedding for chunk in chunks(texts, len) for text in self._tagger.featurizer.features(chunk)]
 
 
 class Strategy(Protocol):

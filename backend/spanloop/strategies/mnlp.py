@@ -7,4 +7,4 @@ from spanloop.taggers.chain import Doubles
 
 
 def mnlp(candidates: Candidates, rng: np.random.Generator) -> Doubles:
-    return candidates.per_cost(np.array([-reading.log_probability for reading in candidates.readings]))
+    return candidates.per_cost(-candidates.log_probabilities)

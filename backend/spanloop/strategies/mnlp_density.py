@@ -8,4 +8,4 @@ from spanloop.taggers.chain import Doubles
 
 
 def mnlp_density(candidates: Candidates, rng: np.random.Generator) -> Doubles:
-    return mnlp(candidates, rng) * candidates.density
+    return mnlp(candidates, rng) * candidates.cosine.density

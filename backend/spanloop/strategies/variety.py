@@ -8,7 +8,7 @@ from spanloop.taggers.chain import Doubles
 
 def variety(candidates: Candidates, rng: np.random.Generator) -> Doubles:
     # [candidate, reference]: how much closer the candidate is than anything taken so far.
-    lead = np.concatenate(list(candidates.similarities(candidates.references))).clip(0)
+    lead = np.concatenate(list(candidates.cosine.to_pool()))
 
     def take(index: int) -> None:
         np.maximum(lead - lead[index], 0, out=lead)

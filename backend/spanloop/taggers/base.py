@@ -1,46 +1,59 @@
 """What the loop needs of a tagger."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from spanloop.taggers.features import chunks
+from spanloop.settings import Settings
+from spanloop.taggers.features import Featurizer, chunks, shared_featurizer
+from spanloop.taggers.readings import Prelabels, Reading
 from spanloop.text.spans import Example, Span, check_list, check_text
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A tagger's answer for one text, and how sure it is."""
+class Tagger(ABC):
+    # Whether a fit is quick enough to follow each annotation. If not, the last model serves in the meantime.
+    refits_at_once = False
+    uses_all_cores = False
 
-    spans: list[Span]
-    log_probability: float  # of the whole answer
-    doubt: NDArray[np.float32]  # for each word, the chance that its tag is wrong
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        # A long fit calls it with the steps done and the steps in all.
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
 
-
-class Tagger(Protocol):
-    name: str
-    encoder: str
+    @cached_property
+    def featurizer(self) -> Featurizer:
+        """The frozen encoder's word vectors. Nothing is loaded until they are asked for."""
+        return shared_featurizer(self.settings)
 
     @property
+    @abstractmethod
     def trained(self) -> bool: ...
 
+    @abstractmethod
     def fit(self, examples: Sequence[Example], labels: Sequence[str]) -> None:
         """Learn these examples and no others. With none, the tagger is untrained again."""
 
+    @abstractmethod
     def read(self, texts: Sequence[str]) -> list[Reading]:
         """One reading a text, in order. The tagger must be trained."""
 
+    @abstractmethod
     def save(self, folder: Path) -> None: ...
 
+    @abstractmethod
     def restore(self, folder: Path) -> None: ...
+
+    def prepare(self, texts: Iterable[str]) -> Iterator[None]:
+        """Do the slow part of reading these texts ahead of need, with pauses."""
+        return iter(())
+
+    def prelabel(self, texts: Iterable[str]) -> Iterator[Prelabels]:
+        texts = map(check_text, check_list(texts, "texts"))
+        if not self.trained:
+            return (Prelabels.none() for _ in texts)
+        return (Prelabels(reading.spans, reading.doubt) for chunk in chunks(texts, len) for reading in self.read(chunk))
 
     def tag(self, texts: Iterable[str]) -> list[list[Span]]:
         """The spans of each text, in order; none before the tagger is trained."""
-        texts = map(check_text, check_list(texts, "texts"))
-        if not self.trained:
-            return [[] for _ in texts]
-        return [reading.spans for chunk in chunks(texts, len) for reading in self.read(chunk)]
+        return [prelabels.spans for prelabels in self.prelabel(texts)]

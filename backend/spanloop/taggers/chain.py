@@ -39,6 +39,16 @@ def viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds) -> BestPath
     return paths
 
 
+def entropy(emissions: Floats, transitions: Doubles) -> float:
+    """Of one chain's distribution over all its paths: the log partition, less the expected score."""
+    # Centred, so that float32 marginals do not multiply large scores.
+    emissions = emissions - emissions.max(axis=1, keepdims=True)
+    posterior = forward_backward(emissions, transitions, np.array([0, len(emissions)]))
+    pairs = (posterior.marginals, emissions), (posterior.steps, transitions)
+    expected = sum(float(counts[counts > 0].astype(np.float64) @ scores[counts > 0]) for counts, scores in pairs)
+    return max(0.0, float(posterior.log_partition[0]) - expected)
+
+
 # With a signature the kernels compile on import, and never in a request.
 @numba.njit(
     "void(f4[:,::1], f8[:,::1], i8[::1], f8[::1], f4[:,::1], f8[:,::1])", cache=True, nogil=True, error_model="numpy"
@@ -118,3 +128,23 @@ def _viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds, tags: NDAr
         tags[stop - 1], scores[chain] = best.argmax(), best.max()
         for word in range(stop - 1, first, -1):
             tags[word - 1] = came_from[word, tags[word]]
+
+
+@numba.njit("f8(f4[:,::1], f8[:,::1])", cache=True, nogil=True)
+def lead(emissions: Floats, transitions: Doubles) -> float:
+    """How far the best path of one chain, of a word or more, scores above the second best."""
+    size = emissions.shape[1]
+    best = np.full((size, 2), -np.inf)  # the two best paths that end in each tag
+    best[:, 0] = transitions[size] + emissions[0]
+    for word in range(1, len(emissions)):
+        onward = np.empty((size, 2))
+        for tag in range(size):
+            first = second = -np.inf
+            for previous in range(size):
+                for place in range(2):
+                    score = best[previous, place] + transitions[previous, tag]
+                    first, second = max(first, score), max(second, min(first, score))
+            onward[tag, 0], onward[tag, 1] = first + emissions[word, tag], second + emissions[word, tag]
+        best = onward
+    ends = np.sort(best.ravel())
+    return ends[-1] - ends[-2]

@@ -12,13 +12,11 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from spanloop.settings import Settings
-from spanloop.taggers.spelling import Hashes, spelling_features
+from spanloop.taggers.spelling import MEMORY_WORDS, Hashes, spell
 from spanloop.taggers.vector_cache import VectorCache, Vectors
 from spanloop.text.spans import check_text
-from spanloop.text.words import Offsets, cut_windows, find_words, mend_surrogates, split_words
+from spanloop.text.words import Offsets, cut_windows, mend_surrogates, split_words
 
-# A working set and a sizeable training set: 400 MB at 768 dimensions.
-MEMORY_WORDS = 250_000
 # Longer inputs are worked through in chunks of this size, which is still enough to batch by length.
 CHUNK_CHARACTERS = 200_000
 
@@ -42,6 +40,13 @@ def local_encoder(name: str) -> WindowEncoder:
     return Encoder(name)
 
 
+@cached({}, condition=threading.Condition())
+def _local_entity_tagger(name: str) -> WindowEncoder:
+    from spanloop.taggers.encoder import EntityTagger
+
+    return EntityTagger(name)
+
+
 @dataclass(frozen=True)
 class Features:
     """One row a word. A text with no words has vectors of no dimensions."""
@@ -57,7 +62,7 @@ class Features:
 
 class Featurizer:
     def __init__(self, encoder: str, disk: VectorCache, load: EncoderLoader) -> None:
-        self.encoder, self._disk, self._load = encoder, disk, load
+        self._encoder, self._disk, self._load = encoder, disk, load
         self._memory: LRUCache[str, Features] = LRUCache(MEMORY_WORDS, lambda features: len(features.words) + 1)
         self._lock = threading.Lock()
 
@@ -70,20 +75,21 @@ class Featurizer:
 
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
         """Encode ahead of need, pausing after each batch so that the caller can do more urgent work."""
-        windows = {window for text in texts if text not in self._memory for window in _parse(text)[1]}
+        windows = {window for text in texts if text not in self._memory for window in windows_of(text)}
         for _ in self._encode([window for window in windows if window not in self._disk]):
             yield
 
     def _build(self, texts: Sequence[str]) -> dict[str, Features]:
-        parsed = {text: _parse(text) for text in texts}
-        needed = {window for _, windows in parsed.values() for window in windows}
+        parsed = {text: windows_of(text) for text in texts}
+        needed = {window for windows in parsed.values() for window in windows}
         vectors = {window: stored for window in needed if (stored := self._disk.get(window)) is not None}
         for batch in self._encode(needed - vectors.keys()):
             vectors |= batch
         built = {}
-        for text, (words, windows) in parsed.items():
+        for text, windows in parsed.items():
             rows = np.concatenate([vectors[window] for window in windows] or [np.empty((0, 0), np.float16)])
-            built[text] = Features(words, rows, spelling_features(split_words(mend_surrogates(text))))
+            words, spelling = spell(text)
+            built[text] = Features(words, rows, spelling)
             if len(words) < MEMORY_WORDS:
                 with self._lock:
                     self._memory[text] = built[text]
@@ -93,17 +99,15 @@ class Featurizer:
         ordered = sorted(windows, key=lambda window: (len(window), window))
         if not ordered:
             return
-        encoder = self._load(self.encoder)
+        encoder = self._load(self._encoder)
         for batch in chunks(ordered, lambda window: len(split_words(window)), encoder.batch_words):
             encoded = dict(zip(batch, encoder.encode(batch), strict=True))
             self._disk.put(encoded)
             yield encoded
 
 
-def _parse(text: str) -> tuple[Offsets, list[str]]:
-    text = mend_surrogates(check_text(text))
-    words = find_words(text)
-    return words, list(cut_windows(text, words))
+def windows_of(text: str) -> list[str]:
+    return list(cut_windows(mend_surrogates(check_text(text)), spell(text).words))
 
 
 def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUNK_CHARACTERS) -> Iterator[list[Item]]:
@@ -119,13 +123,16 @@ def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUN
         yield chunk
 
 
-def shared_featurizer(
-    settings: Settings, encoder: str | None = None, load: EncoderLoader = local_encoder
-) -> Featurizer:
+def shared_featurizer(settings: Settings, load: EncoderLoader = local_encoder) -> Featurizer:
     """The process's one featurizer for that encoder, which all projects share."""
-    return _open(encoder or settings.encoder, settings.folder("vectors"), settings.cache_words, load)
+    return _open("words", settings.encoder, settings.folder("vectors"), settings.cache_words, load)
+
+
+def entity_featurizer(settings: Settings, model: str) -> Featurizer:
+    """Its vectors have one dimension, which numbers the kind of entity that a pretrained model finds at the word."""
+    return _open("entities", model, settings.folder("vectors"), settings.cache_words, _local_entity_tagger)
 
 
 @cache
-def _open(encoder: str, folder: Path, cache_words: int, load: EncoderLoader) -> Featurizer:
-    return Featurizer(encoder, VectorCache(folder, encoder, cache_words), load)
+def _open(kind: str, model: str, folder: Path, cache_words: int, load: EncoderLoader) -> Featurizer:
+    return Featurizer(model, VectorCache(folder, model, cache_words, kind), load)

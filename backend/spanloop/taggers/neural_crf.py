@@ -1,20 +1,17 @@
 """The default tagger: a CRF over a frozen encoder's word vectors and spelling features."""
 
-import json
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-
 from spanloop.errors import SpanloopError
-from spanloop.taggers.base import Reading, Tagger
-from spanloop.taggers.chain import forward_backward, viterbi
+from spanloop.settings import Settings
+from spanloop.taggers.base import Tagger
 from spanloop.taggers.crf_training import Objective
 from spanloop.taggers.crf_weights import Weights, Words, legal
-from spanloop.taggers.features import Features, Featurizer, chunks
+from spanloop.taggers.features import Features, chunks
 from spanloop.taggers.lbfgs import minimize
+from spanloop.taggers.readings import Reading, read_chains
+from spanloop.taggers.weight_files import read_weights, write_weights
 from spanloop.text.spans import Example
 from spanloop.text.tags import TagScheme
 
@@ -25,11 +22,10 @@ _BLOCK_WORDS = 2000  # their vectors stay in the CPU's cache between conversion 
 
 
 class NeuralCRF(Tagger):
-    name = "neural-crf"
+    refits_at_once = True
 
-    def __init__(self, featurizer: Featurizer) -> None:
-        self.encoder = featurizer.encoder
-        self._featurizer = featurizer
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
         self._scheme = TagScheme([])
         self._weights: Weights | None = None
         self._learned: set[Example] = set()
@@ -39,8 +35,8 @@ class NeuralCRF(Tagger):
         return self._weights is not None
 
     def fit(self, examples: Sequence[Example], labels: Sequence[str]) -> None:
-        features = self._featurizer.features([example.text for example in examples])
-        scheme, given, weights = TagScheme(labels), set(examples), None
+        features = self.featurizer.features([example.text for example in examples])
+        scheme, given, weights = TagScheme.of(examples, labels), set(examples), None
         if any(len(text.words) for text in features):
             previous = self._weights if scheme.labels == self._scheme.labels else None
             # A few steps absorb a few new examples. Whatever was edited or deleted must be gone in full.
@@ -51,37 +47,29 @@ class NeuralCRF(Tagger):
             weights = objective.weights(point)
         self._scheme, self._weights, self._learned = scheme, weights, given
 
-    def read(self, texts: Sequence[str]) -> list[Reading]:
-        blocks = chunks(self._featurizer.features(texts), lambda text: len(text.words), _BLOCK_WORDS)
-        return [reading for block in blocks for reading in self._read(block)]
+    def prepare(self, texts: Iterable[str]) -> Iterator[None]:
+        return self.featurizer.prepare(texts)
 
-    def _read(self, texts: list[Features]) -> list[Reading]:
+    def read(self, texts: Sequence[str]) -> list[Reading]:
+        pairs = zip(texts, self.featurizer.features(texts), strict=True)
+        blocks = chunks(pairs, lambda pair: len(pair[1].words), _BLOCK_WORDS)
+        return [reading for block in blocks for reading in self._read(*zip(*block, strict=True))]
+
+    def _read(self, texts: Sequence[str], features: Sequence[Features]) -> list[Reading]:
         assert self._weights is not None
-        if not any(len(text.words) for text in texts):
-            return [Reading([], 0.0, np.empty(0, np.float32)) for _ in texts]
-        words = Words.of(texts)
+        if not any(len(text.words) for text in features):
+            return [Reading.from_doubt([], []) for _ in texts]
+        words = Words.of(features)
         if words.vectors.shape[1] != len(self._weights.mean):
-            raise SpanloopError(f"The encoder {self.encoder!r} is not the one this model was trained on. Train again.")
-        chains = self._weights.emissions(words), legal(self._weights.transitions, self._scheme), words.bounds
-        posterior, best = forward_backward(*chains), viterbi(*chains)
-        confidence = posterior.marginals[np.arange(len(best.tags)), best.tags]
-        log_probabilities = np.minimum(best.scores - posterior.log_partition, 0).tolist()
-        return [
-            Reading(
-                self._scheme.spans(best.tags[first:stop], text.words, confidence[first:stop]),
-                log_probability,
-                1 - confidence[first:stop],
+            raise SpanloopError(
+                f"The encoder {self.settings.encoder!r} is not the one this model was trained on. Train again."
             )
-            for text, (first, stop), log_probability in zip(
-                texts, pairwise(words.bounds.tolist()), log_probabilities, strict=True
-            )
-        ]
+        emissions, transitions = self._weights.emissions(words), legal(self._weights.transitions, self._scheme)
+        return read_chains(texts, [text.words for text in features], emissions, transitions, self._scheme)
 
     def save(self, folder: Path) -> None:
-        arrays = {name: np.ascontiguousarray(array) for name, array in vars(self._weights).items()}
-        safetensors.numpy.save_file(arrays, folder / "crf.safetensors", {"labels": json.dumps(self._scheme.labels)})
+        write_weights(folder / "crf.safetensors", vars(self._weights), self._scheme)
 
     def restore(self, folder: Path) -> None:
-        with safetensors.safe_open(folder / "crf.safetensors", "numpy") as file:
-            self._scheme = TagScheme(json.loads(file.metadata()["labels"]))
-            self._weights = Weights(**{name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        arrays, self._scheme, _ = read_weights(folder / "crf.safetensors")
+        self._weights = Weights(**arrays)

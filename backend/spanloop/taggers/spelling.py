@@ -1,18 +1,43 @@
 """Sparse features of how a word and its neighbours are spelled. They are hashed, so a model holds no words."""
 
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
+
+from spanloop.text.words import Offsets, find_words, mend_surrogates
 
 Hashes = NDArray[np.uint32]
 
+# How much text a process remembers: a working set and a sizeable training set. Their vectors are 400 MB.
+MEMORY_WORDS = 250_000
+
 # Columns: the word in lower case, its shape, its prefix and two suffixes; then the first two of each neighbour.
-WORD = 0
+_WORD = 0
 _LEFT, _RIGHT = np.uint32(crc32(b"left")), np.uint32(crc32(b"right"))
+
+
+class Spelled(NamedTuple):
+    words: Offsets
+    features: Hashes  # [word, feature]
+
+
+@cached(LRUCache(MEMORY_WORDS, lambda spelled: len(spelled.words) + 1), key=str, lock=threading.Lock())
+def spell(text: str) -> Spelled:
+    text = mend_surrogates(text)
+    words = find_words(text)
+    return Spelled(words, spelling_features([text[start:end] for start, end in words.tolist()]))
+
+
+def word_hashes(text: str) -> Hashes:
+    """Equal for equal words, in any letter case."""
+    return spell(text).features[:, _WORD]
 
 
 def spelling_features(words: Sequence[str]) -> Hashes:

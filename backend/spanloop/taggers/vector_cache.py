@@ -18,9 +18,9 @@ _RECIPE = 1
 class VectorCache:
     """Holds the last `max_words` words stored, over all encoders."""
 
-    def __init__(self, folder: Path, encoder: str, max_words: int) -> None:
+    def __init__(self, folder: Path, encoder: str, max_words: int, kind: str = "words") -> None:
         self._max_words = max_words
-        self._salt = f"{_RECIPE}\0{_identity(encoder)}\0"
+        self._salt = f"{_RECIPE}\0{kind}\0{_identity(encoder)}\0"
         self._lock = threading.Lock()
         self._db = sqlite3.connect(folder / "vectors.sqlite3", timeout=60, check_same_thread=False)
         # `total` counts all the words ever stored, which makes eviction a range on the primary key.

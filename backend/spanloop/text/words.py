@@ -1,11 +1,13 @@
 """Raw text in any script, cut into words and into windows of words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
+
+from spanloop.text.spans import Span
 
 # One row a word: its start and end, in code points.
 Offsets = NDArray[np.int32]
@@ -30,9 +32,27 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
-def space_between(left: str, right: str) -> str:
-    """What stands between two tokens in running text: nothing, in scripts without spaces."""
-    return "" if not left or _UNSPACED_PAIR.fullmatch(left[-1] + right[0]) else " "
+def is_spoken(text: str, words: Offsets) -> NDArray[np.bool_]:
+    """Which words are letters or digits, and not punctuation or symbols."""
+    return np.array([text[start].isalnum() for start in words[:, 0].tolist()], dtype=bool)
+
+
+def words_touched(spans: Sequence[Span], words: Offsets) -> Iterator[tuple[Span, int, int]]:
+    """Each span that touches a word, with the index of its first word and of the one after its last."""
+    firsts = words[:, 1].searchsorted([span.start for span in spans], "right").tolist()
+    stops = words[:, 0].searchsorted([span.end for span in spans]).tolist()
+    return ((span, first, stop) for span, first, stop in zip(spans, firsts, stops, strict=True) if first < stop)
+
+
+def join_tokens(tokens: Iterable[str]) -> tuple[str, Offsets]:
+    """Running text, and where each token lies in it. A space parts them, except in scripts without spaces."""
+    parts: list[str] = []
+    offsets, length = [], 0
+    for token in tokens:
+        parts.append(token if not parts or _UNSPACED_PAIR.fullmatch(parts[-1][-1] + token[0]) else f" {token}")
+        length += len(parts[-1])
+        offsets.append((length - len(token), length))
+    return "".join(parts), np.array(offsets, dtype=np.int32).reshape(-1, 2)
 
 
 def mend_surrogates(text: str) -> str:

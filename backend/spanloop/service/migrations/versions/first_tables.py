@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("tag", sa.String(), nullable=False),
         sa.Column("label_config", sa.String(), nullable=False),
         sa.Column("params", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("applied_settings", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("active", sa.Boolean(), nullable=False),
         sa.Column("backend_id", sa.Integer(), nullable=True),
         sa.Column("queue_title", sa.String(), nullable=True),
@@ -46,6 +47,7 @@ def upgrade() -> None:
         sa.Column("lead_time", sa.Double(), nullable=True),
         sa.Column("prelabel_id", sa.Integer(), nullable=True),
         sa.Column("edits", sa.Integer(), nullable=True),
+        sa.Column("relabelled", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
             ["project_id"],
             ["projects.id"],
@@ -71,6 +73,7 @@ def upgrade() -> None:
         sa.Column("task_id", sa.BigInteger(), nullable=False),
         sa.Column("round", sa.Integer(), nullable=True),
         sa.Column("picked_by", sa.String(), nullable=False),
+        sa.Column("credit", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("words", sa.Integer(), nullable=False),
         sa.Column("score", sa.Double(), nullable=False),
         sa.Column("written", sa.Boolean(), nullable=False),
@@ -89,6 +92,7 @@ def upgrade() -> None:
         sa.Column("model_version", sa.String(), nullable=False),
         sa.Column("text_hash", sa.String(), nullable=False),
         sa.Column("spans", sa.JSON(), nullable=False),
+        sa.Column("doubt", sa.LargeBinary(), nullable=False),
         sa.Column("picked_by", sa.String(), nullable=True),
         sa.Column("served_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(

@@ -1,0 +1,109 @@
+"""A tagger's answer for a text, and its probabilities for all other answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import entr, logit
+
+from spanloop.taggers import chain
+from spanloop.taggers.chain import Doubles, Floats
+from spanloop.text.spans import Span
+from spanloop.text.tags import OUTSIDE, TagScheme
+from spanloop.text.words import Offsets, is_spoken
+
+
+class Distribution(Protocol):
+    """Over all the taggings of a text that has a word or more."""
+
+    @property
+    def marginals(self) -> Floats:
+        """[word, tag]: the chance that the word has the tag."""
+
+    def entropy(self) -> float: ...
+
+    def lead(self) -> float:
+        """The log of how many times likelier the best tagging is than the second best."""
+
+
+@dataclass(frozen=True)
+class ChainTags:
+    marginals: Floats
+    emissions: Floats
+    transitions: Doubles
+
+    def entropy(self) -> float:
+        return chain.entropy(self.emissions, self.transitions)
+
+    def lead(self) -> float:
+        return chain.lead(self.emissions, self.transitions)
+
+
+@dataclass(frozen=True)
+class IndependentTags:
+    """Each tag of each word is a coin of its own."""
+
+    marginals: Floats
+
+    def entropy(self) -> float:
+        chances = self.marginals.clip(0, 1)
+        return float((entr(chances) + entr(1 - chances)).sum(dtype=np.float64))
+
+    def lead(self) -> float:
+        return float(np.abs(logit(self.marginals.clip(0, 1))).min())
+
+
+@dataclass(frozen=True)
+class Reading:
+    spans: list[Span]
+    log_probability: float  # of the whole answer
+    doubt: Floats  # for each word, the chance that its tag is wrong
+    tags: Distribution | None = None
+
+    @property
+    def distribution(self) -> Distribution:
+        """From a tagger that gives none, each word is taken to be right or wrong on its own."""
+        return self.tags or IndependentTags(self.doubt[:, None])
+
+    @classmethod
+    def from_doubt(cls, spans: Sequence[Span], doubt: Sequence[float]) -> "Reading":
+        """For a tagger that knows no more than how sure it is of each word."""
+        chances = np.array(doubt, dtype=np.float32).clip(0, 1 - 1e-6)
+        return cls(list(spans), float(np.log1p(-chances).sum()), chances)
+
+
+class Prelabels(NamedTuple):
+    """What is kept of a reading that was shown to an annotator."""
+
+    spans: list[Span]
+    doubt: Floats  # empty if there was no model
+
+    @classmethod
+    def none(cls) -> "Prelabels":
+        return cls([], np.empty(0, np.float32))
+
+
+def read_chains(
+    texts: Sequence[str], words: Sequence[Offsets], emissions: Floats, transitions: Doubles, scheme: TagScheme
+) -> list[Reading]:
+    """`emissions` has the words of all the texts, end to end."""
+    if scheme.every_word:
+        emissions[np.concatenate(list(map(is_spoken, texts, words))), OUTSIDE] = -np.inf
+    bounds = np.cumsum([0, *map(len, words)], dtype=np.int64)
+    posterior = chain.forward_backward(emissions, transitions, bounds)
+    best = chain.viterbi(emissions, transitions, bounds)
+    confidence = posterior.marginals[np.arange(len(best.tags)), best.tags]
+    log_probabilities = np.minimum(best.scores - posterior.log_partition, 0).tolist()
+    return [
+        Reading(
+            scheme.spans(best.tags[first:stop], offsets, confidence[first:stop]),
+            log_probability,
+            1 - confidence[first:stop],
+            ChainTags(posterior.marginals[first:stop], emissions[first:stop], transitions),
+        )
+        for offsets, (first, stop), log_probability in zip(
+            words, pairwise(bounds.tolist()), log_probabilities, strict=True
+        )
+    ]

@@ -1,0 +1,143 @@
+"""A pretrained Hugging Face model, fed with windows of words. The frozen encoder and `bert` are built on it."""
+
+import os
+import timeit
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from huggingface_hub.utils.tqdm import enable_progress_bars
+from numpy.typing import NDArray
+from scipy import sparse
+
+from spanloop.errors import SpanloopError
+from spanloop.text.words import find_words
+
+MAX_PIECES = 512
+
+# oneDNN keeps the kernels of a thousand batch shapes, which costs hundreds of megabytes and gains no time.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
+
+
+class Pieces(NamedTuple):
+    """A window, as the model reads it."""
+
+    ids: list[int]
+    # [word, piece] weights: the mean of the pieces that a word touches, or else the nearest one.
+    pooling: sparse.csr_array
+
+
+class Transformer:
+    """Not for two threads at once."""
+
+    def __init__(self, name: str, depth: float = 1, *, classifier: bool = False, for_training: bool = False) -> None:
+        """It stops that far up its layers. A classifier gives the scores of its labels, and not hidden states."""
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.dtype = fastest_precision(self.device)
+        # Enough to keep the hardware busy; on a CPU, few enough that more urgent work never waits long.
+        self.batch_words = 16_000 if self.device.type == "cuda" else 512
+        transformers.logging.set_verbosity_error()  # it would list the layers that we leave out
+        transformers.logging.disable_progress_bar()
+        enable_progress_bars()  # the line above also hides downloads
+        loader: Any = transformers.AutoModelForTokenClassification if classifier else transformers.AutoModel
+        try:
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config.num_hidden_layers = max(1, round(config.num_hidden_layers * depth))
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            model = loader.from_pretrained(name, config=config, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            kind, setting = ("entity model", "ENTITY_MODEL") if classifier else ("encoder", "ENCODER")
+            raise SpanloopError(
+                f"Cannot load the {kind} {name!r}: {error}\n"
+                f"Set SPANLOOP_{setting} to a Hugging Face name, or to a folder made by save_pretrained."
+            ) from error
+        self.config = config
+        self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval()
+        # The piece table is most of a multilingual model. Left as it is, it stays on disk and few rows are ever read.
+        self._table = self.model.get_input_embeddings().requires_grad_(False)
+        self.model.set_input_embeddings(torch.nn.Embedding(1, self._table.embedding_dim))
+        self.model.to(self.device, torch.float32 if for_training else self.dtype)
+
+        probe = self._tokenizer("a", return_special_tokens_mask=True)
+        ordinary = np.flatnonzero(np.array(probe["special_tokens_mask"]) == 0)
+        self._opening, self._closing = probe["input_ids"][: ordinary[0]], probe["input_ids"][ordinary[-1] + 1 :]
+        positions = min(getattr(config, "max_position_embeddings", MAX_PIECES), MAX_PIECES)
+        # RoBERTa spends two of its positions on padding.
+        self._room = positions - 2 - len(self._opening) - len(self._closing)
+
+    def split(self, windows: Sequence[str]) -> list[Pieces]:
+        found = self._tokenizer(
+            list(windows),
+            add_special_tokens=False,
+            split_special_tokens=True,
+            return_offsets_mapping=True,
+            verbose=False,
+        )
+        # A window of invisible characters has no pieces, but its words still need vectors.
+        return [
+            Pieces(ids or [self._tokenizer.unk_token_id or 0], _pooling(window, np.array(offsets or [(0, 0)])))
+            for window, ids, offsets in zip(windows, found["input_ids"], found["offset_mapping"], strict=True)
+        ]
+
+    def run(self, windows: Sequence[Pieces]) -> list[torch.Tensor]:
+        """[piece, dimension] for each window. One with more pieces than the model takes is run in parts."""
+        starts = [range(0, len(window.ids), self._room) for window in windows]
+        parts = [
+            window.ids[start : start + self._room] for window, own in zip(windows, starts, strict=True) for start in own
+        ]
+        states = {}
+        for group in self._groups(parts):
+            rows = [torch.tensor(self._opening + parts[index] + self._closing) for index in group]
+            ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+            mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+            output = self.model(
+                inputs_embeds=self._table(ids).to(self.device, self.model.dtype),
+                attention_mask=mask.to(self.device).long(),
+            )
+            for index, row in zip(group, output[0].float(), strict=True):
+                states[index] = row[len(self._opening) :][: len(parts[index])]
+        ordered = (states[index] for index in range(len(parts)))
+        return [torch.cat([next(ordered) for _ in own]) for own in starts]
+
+    def _groups(self, parts: list[list[int]]) -> Iterator[list[int]]:
+        """Parts of like length, so that little is padding and memory is bounded."""
+        group: list[int] = []
+        for index in sorted(range(len(parts)), key=lambda index: len(parts[index])):
+            if group and (len(group) + 1) * len(parts[index]) > 3 * self.batch_words:
+                yield group
+                group = []
+            group.append(index)
+        if group:
+            yield group
+
+
+def _pooling(window: str, pieces: NDArray[np.int64]) -> sparse.csr_array:
+    words = find_words(window)
+    first = np.minimum(pieces[:, 1].searchsorted(words[:, 0], "right"), len(pieces) - 1)
+    counts = np.maximum(pieces[:, 0].searchsorted(words[:, 1]) - first, 1)
+    rows = np.append(0, counts.cumsum())
+    columns = np.arange(rows[-1]) + np.repeat(first - rows[:-1], counts)
+    weights = np.repeat(1 / counts, counts).astype(np.float32)
+    return sparse.csr_array((weights, columns, rows), shape=(len(words), len(pieces)))
+
+
+@cache
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it. Many CPUs only emulate it, slowly, so time it instead of asking."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+
+    def seconds(dtype: torch.dtype) -> float:
+        inputs, weights = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
+        return min(timeit.repeat(lambda: torch.nn.functional.linear(inputs, weights), number=1, repeat=8))
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on a busy machine, threads that wait for each other would drown the difference
+    try:
+        return min((torch.float32, torch.bfloat16), key=seconds)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,33 @@
+"""Label Studio's own pages, in Chromium."""
+
+import os
+import re
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def browser_page():
+    with sync_playwright() as playwright:
+        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_page(viewport={"width": 1280, "height": 640})
+        page.set_default_timeout(60_000)
+        yield page
+
+
+def served_by(page, click):
+    with page.expect_response(lambda response: "id=next_task" in response.url) as reply:
+        click()
+    return reply.value.json()
+
+
+def start_labelling(page, address, email, password):
+    """Log in, click Label All Tasks, and return the task."""
+    page.goto(address)
+    page.fill("input[name=email]", email)
+    page.fill("input[name=password]", password)
+    page.click("button[type=submit]")
+    return served_by(page, page.get_by_role("button", name=re.compile("Label All Tasks", re.IGNORECASE)).click)
