@@ -133,15 +133,14 @@ def test_exp3_asks_one_expert_and_rewards_only_that_one():
     assert weights["a"] == pytest.approx((1 - gamma) * lead / (lead + 1) + gamma / 2)
 
 
-def test_exp4_estimates_each_experts_reward_without_bias():
-    rewards, weights = np.array([1.0, 0.8, 0.5, 0.1, 0.0]), {"a": 0.3, "b": 0.7}
-    scores = {"a": rewards, "b": -rewards}
-    draws = [next(EXP4().choose(ballot_of(weights, scores, seed=seed))) for seed in range(3000)]
+def test_exp4_draws_from_the_mixed_advice_and_credits_without_bias():
+    scores, weights = {"a": -np.arange(5.0), "b": np.arange(5.0)}, {"a": 0.3, "b": 0.7}
     advice = np.exp(-np.arange(5) / 2) / np.exp(-np.arange(5) / 2).sum()
-    for name, expected in ("a", advice @ rewards), ("b", advice[::-1] @ rewards):
-        assert np.mean([credit[name] * rewards[index] for index, _, credit in draws]) == pytest.approx(
-            expected, abs=0.03
-        )
+    chances = 0.3 * advice + 0.7 * advice[::-1]
+    draws = [next(EXP4().choose(ballot_of(weights, scores, seed=seed))) for seed in range(4000)]
+    assert np.bincount([draw.candidate for draw in draws]) / 4000 == pytest.approx(chances, abs=0.02)
+    for index, _, credit in draws[:50]:
+        assert credit == pytest.approx({"a": advice[index] / chances[index], "b": advice[4 - index] / chances[index]})
 
 
 def test_a_round_counts_when_answered_or_overtaken():

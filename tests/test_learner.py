@@ -39,7 +39,7 @@ def test_the_loop(tmp_path):
 
 @pytest.mark.parametrize("forecaster", [None, "exp3", "exp4"])
 def test_the_papers_loop(forecaster):
-    learner = Learner(TEXTS, LABELS, settings=Settings.read(preset="paper", forecaster=forecaster, budget=30))
+    learner = Learner(TEXTS, LABELS, settings=Settings.read(preset="paper", forecaster=forecaster, budget=250))
     first, *later = play(learner, 4)
     assert [pick.picked_by for pick in first] == [FIRST_BATCH] * 5 and isinstance(learner.tagger, CRFsuite)
     assert all(len(batch) == 10 and {pick.picked_by for pick in batch} <= set(MIXTURES["paper"]) for batch in later)
