@@ -3,6 +3,7 @@
 from typing import Any
 
 from spanloop.formats.labeling import Labeling
+from spanloop.formats.page import Page
 from spanloop.studio.client import Studio
 from spanloop.text.spans import Span
 
@@ -17,19 +18,18 @@ class Annotator:
         """Locks the task. Its `predictions` are the pre-labels on screen."""
         return self.studio.call("POST", "/api/dm/actions", {}, id="next_task", project=self.project_id)
 
+    def page(self, task: Task) -> Page:
+        return self.labeling.read(task["data"])
+
     def shown(self, task: Task) -> list[Span]:
         regions = [region for prediction in task["predictions"] for region in prediction["result"]]
-        return self.labeling.spans_of(regions, self.labeling.text_of(task["data"]))
+        return self.page(task).answer(regions).spans
 
     def submit(self, task: Task, spans: list[Span], **fields: Any) -> dict[str, Any]:
         """Keep the pre-labels that are right, delete the others, and draw what is missing."""
-        text, [prediction, *_] = self.labeling.text_of(task["data"]), task.get("predictions") or [{}]
-        kept = [
-            region
-            for region in prediction.get("result", [])
-            if set(self.labeling.spans_of([region], text)) <= set(spans)
-        ]
-        missing = sorted(set(spans) - set(self.labeling.spans_of(kept, text)))
-        result = kept + self.labeling.result_of(missing, text, "drawn-")
+        page, [prediction, *_] = self.page(task), task.get("predictions") or [{}]
+        kept = [region for region in prediction.get("result", []) if set(page.answer([region]).spans) <= set(spans)]
+        missing = sorted(set(spans) - set(page.answer(kept).spans))
+        result = kept + page.result_of(missing, "drawn-")
         body = {"result": result, "lead_time": 1.0, "parent_prediction": prediction.get("id")} | fields
         return self.studio.call("POST", f"/api/tasks/{task['id']}/annotations/", body)

@@ -13,7 +13,6 @@ from spanloop.taggers.crf_training import Objective
 from spanloop.taggers.features import Features
 from spanloop.taggers.lbfgs import minimize
 from spanloop.taggers.spelling import spelling_features
-from spanloop.text.spans import Example
 from spanloop.text.tags import TagScheme
 from spanloop.text.words import find_words, split_words
 from tests.corpus import LABELS, sentences
@@ -68,8 +67,7 @@ def objective_of(examples):
 
 
 def test_the_gradient_equals_finite_differences():
-    whole, partial = sentences(2, seed=3)
-    objective = objective_of([whole, Example(partial.text, (), frozenset({"PER"}))])
+    objective = objective_of(sentences(2, seed=3))
     point = np.random.default_rng(0).normal(0, 0.3, objective.curvature.shape).astype(np.float32)
     nudges = np.eye(len(point), dtype=np.float32) * 0.01
     numerical = [(objective(point + nudge)[0] - objective(point - nudge)[0]) / 0.02 for nudge in nudges]

@@ -65,7 +65,7 @@ def test_rank_puts_the_doubtful_text_first(spanloop, folder, strategy):
         ("serve --preset best", {}, "'default' or 'paper'"),
         ("rank {0}/model {0}/new.jsonl --strategy operator:is_", {}, "1 value(s) for 4 candidates"),
         ("simulate {0}/new.jsonl", {}, "no spans"),
-        ("simulate {0}/train.jsonl --strategy mix@best", {}, "'exp4'"),
+        ("simulate {0}/train.jsonl --strategy mix@best", {}, "no forecaster 'best'"),
         ("serve --host 0.0.0.0", {}, "BASIC_AUTH_USER"),
         ("serve", {"BASIC_AUTH_USER": "u"}, "Set both"),
         ("serve", {"SPANLOOP_BATCH": "many"}, "SPANLOOP_BATCH"),

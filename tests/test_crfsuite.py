@@ -36,8 +36,8 @@ def fitted(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("corpus", "labels"), [(sentences, LABELS), (pos_sentences, POS_LABELS)])
 def test_our_inference_gives_crfsuites_own_probabilities(fitted, corpus, labels):
-    # One word goes unlabelled, since where all have a label we rule O out and CRFsuite does not.
-    ours, theirs = fitted([*corpus(8), Example("um", ())], labels)
+    ours, theirs = fitted(corpus(8), labels)
+    ours._scheme.every_word = False  # for parts of speech we rule O out, and CRFsuite does not
     texts = [example.text for example in corpus(20, seed=5)] + ["Xqz vlorp of Blee", "Oslo"]
     for text, reading in zip(texts, ours.read(texts), strict=True):
         best = theirs.tag(as_attributes(ours.features([text])))
@@ -87,6 +87,12 @@ def test_entity_features_reach_three_words_and_capitals_one():
 
     assert changed("yxxx") == [0, 1, 1, 1, 1, 1, 1, 1, 0]
     assert changed("Yyz") == [0, 1, 1, 2, 5, 2, 1, 1, 0]
+
+
+def test_no_two_neighbour_features_collide():
+    words = [f"th{a}{b}" for a in "aeiou" for b in "abcdefghijklmnop"]
+    neighbours = ner_features([" ".join([word] * 7) for word in words])[3::7, 5:11]
+    assert len(np.unique(neighbours)) == neighbours.size
 
 
 def test_phonemes_join_rhymes_and_cover_unknown_words():

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from spanloop.errors import SpanloopError
@@ -9,22 +9,71 @@ from spanloop.formats.labeling import parse_config, write_config
 from spanloop.service.prelabels import find_shown
 from spanloop.service.tables import Prelabel
 from spanloop.studio.records import StudioAnnotation, StudioPrediction
-from spanloop.text.spans import Span
+from spanloop.text.spans import Example, Span
+from spanloop.text.words import find_words
 
-LABELING = parse_config(
-    '<View><Labels name="ents" toName="body"><Label value="Company" alias="ORG"/></Labels>'
-    '<Text name="body" value="$doc.body"/></View>'
+
+def config(*tags):
+    return parse_config(f"<View>{''.join(tags)}</View>")
+
+
+def labels(name, to_name, *values, tag="Labels", more=""):
+    listed = "".join(f'<Label value="{value}"/>' for value in values)
+    return f'<{tag} name="{name}" toName="{to_name}" {more}>{listed}</{tag}>'
+
+
+LABELING = config(
+    '<Labels name="ents" toName="body"><Label value="Company" alias="ORG"/></Labels>',
+    '<Text name="body" value="$doc.body"/>',
 )
 
 
 @pytest.mark.parametrize("data", [{"doc": {"body": "Oslo"}}, {"doc.body": "Oslo"}, {"$undefined$": "Oslo"}])
 def test_where_the_text_is(data):
-    assert LABELING.text_of(data) == "Oslo"
+    assert LABELING.read(data).text == "Oslo"
 
 
-def test_a_missing_text_names_its_key():
-    with pytest.raises(SpanloopError, match=r"doc\.body"):
-        LABELING.text_of({"doc": "Oslo"})
+@pytest.mark.parametrize(
+    ("tag", "data", "text"),
+    [
+        ('<Text name="t" value="$a[1].b"/>', {"a": [0, {"b": 7.0}]}, "7"),
+        ('<Text name="t" value="Q: $q / $a $b"/>', {"q": "Why", "a": None}, "Q: Why / null undefined"),
+        ('<text NAME="t" Value="$a" encoding="base64unicode"/>', {"a": "5YyX5Lqs"}, "北京"),
+        ('<Paragraphs name="t" value="$a" textKey="said"/>', {"a": [{"said": "Hi"}, {"said": "Bye"}]}, "Hi\nBye"),
+        ('<HyperText name="t" value="$a"/>', {"a": "<p>A&amp;<b>B</b></p><p>C<script>x</script><br>D"}, "A&B\nC\nD\n"),
+    ],
+)
+def test_the_text_is_what_the_editor_shows(tag, data, text):
+    assert config(tag, labels("l", "t", "A")).read(data).text == text
+
+
+@pytest.mark.parametrize(
+    ("tag", "value", "message"),
+    [
+        ("Text", None, "no text under 'a'"),
+        ("Text", {"b": "Oslo"}, "is an object"),
+        ("Paragraphs", ["Oslo"], "list of objects"),
+        ("HyperText", "<div>" * 1_000_000, "over 500 elements"),
+        ("HyperText", "<div></i>" * 5000, "over 500 elements"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_task_that_cannot_be_read_says_why(tag, value, message):
+    with pytest.raises(SpanloopError, match=message):
+        config(f'<{tag} name="t" value="$a"/>', labels("l", "t", "A")).read({"a": value})
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [
+        (['<Text name="t" value="$a"/><Choices name="c" toName="t"/>'], "it has no Labels"),
+        (['<Text name="t" value="$a"/>', labels("l", "t", more='value="$options"')], "'l' lists no Label"),
+        (['<Audio name="t" value="$a"/>', labels("l", "t", "A")], "'l' marks no Text"),
+    ],
+)
+def test_a_config_with_nothing_to_tag_gives_the_reason(tags, reason):
+    with pytest.raises(SpanloopError, match=f"nothing to tag: {reason}"):
+        config(*tags)
 
 
 def test_results_are_read_by_offset_under_either_spelling():
@@ -32,14 +81,54 @@ def test_results_are_read_by_offset_under_either_spelling():
         return {"from_name": from_name, "value": {"start": start, "end": end, "labels": [label], "text": "wrong"}}
 
     result = [region(0, 2, "Company"), region(0, 2, "ORG"), region(3, 99, "ORG"), region(0, 1, "x", "other"), {}]
-    assert LABELING.spans_of(result, "ab cd") == [Span(0, 2, "ORG"), Span(3, 5, "ORG")]
+    page = LABELING.read({"doc.body": "ab cd"})
+    assert page.answer([*result, region("x", 2, "ORG")]) == ([Span(0, 2, "ORG"), Span(3, 5, "ORG")], 2)
 
 
 @given(st.lists(st.text("<>&\"' é北-", min_size=1), min_size=1, unique=True))
-def test_label_names_stay_text(labels):
-    labeling = parse_config(write_config(labels))
-    spans = [Span(0, 1, label) for label in sorted(labels)]
-    assert labeling.labels == tuple(labels) and labeling.spans_of(labeling.result_of(spans, "x", "id"), "x") == spans
+def test_label_names_stay_text(names):
+    labeling = parse_config(write_config(names))
+    spans, page = [Span(0, 1, label) for label in sorted(names)], labeling.read({"text": "x"})
+    assert labeling.labels == tuple(names) and page.answer(page.result_of(spans, "id")).spans == spans
+
+
+SEVERAL = config(
+    '<Text name="title" value="$title"/><HyperText name="body" value="$body"/><Paragraphs name="chat" value="$chat"/>',
+    labels("kind", "title,body", "A", "B", more='choice="multiple"'),
+    labels("role", "chat", "A", "C", tag="ParagraphLabels"),
+)
+pieces = st.lists(
+    st.sampled_from(["Oslo", " ", "😀", "\r\n", "é", "北", "\u2029", "<b>", "</b>", "<p>", "<br>", "<!--c-->"])
+).map("".join)
+
+
+@given(pieces, pieces, st.lists(pieces, max_size=3), st.booleans(), st.data())
+def test_any_span_of_words_comes_back_from_its_region(title, body, turns, by_xpath, data):
+    page = SEVERAL.read({"title": title, "body": body, "chat": [{"text": turn} for turn in turns]})
+    if not (words := find_words(page.text).tolist()):
+        return
+    (start, _), (_, end) = sorted(data.draw(st.tuples(*[st.sampled_from(words)] * 2)))
+    spans = page.showable([Span(start, end, label) for label in sorted(SEVERAL.labels)])
+    assume(not page.text[spans[0].end - 1].isspace())
+    result = page.result_of(spans, "id")
+    for region in result if by_xpath else ():
+        region["value"].pop("globalOffsets", None)
+    in_chat = page.text.count("\u2029", 0, start) == 2
+    assert [span.label for span in spans] == (["C", "role/A"] if in_chat else ["B", "kind/A"])
+    assert page.answer(result) == (spans, 0) and len(result) == 1 + in_chat
+
+
+def test_each_text_of_a_task_is_an_example_with_its_own_labels():
+    page = SEVERAL.read({"title": "Hi Bob", "chat": [{"text": "Hello"}, {"text": "Fly to Oslo"}]})
+    oslo = Span(page.text.index("Oslo"), len(page.text), "role/A")
+    [region] = page.result_of([oslo], "id")
+    place = {"start": "1", "end": "1", "startOffset": 7, "endOffset": 11}
+    assert (region["type"], region["value"]) == ("paragraphlabels", place | {"text": "Oslo", "paragraphlabels": ["A"]})
+    assert list(SEVERAL.split(Example(page.text, (Span(3, 6, "B"), oslo)))) == [
+        Example("Hi Bob", (Span(3, 6, "B"),), frozenset({"kind/A", "B"})),
+        Example("", (), frozenset({"kind/A", "B"})),
+        Example("Hello\nFly to Oslo", (Span(13, 17, "role/A"),), frozenset({"role/A", "C"})),
+    ]
 
 
 LOG = [

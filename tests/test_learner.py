@@ -50,8 +50,8 @@ def test_the_papers_loop(forecaster):
 def test_a_slow_tagger_is_refitted_once_a_batch():
     learner = Learner(["Zork sleeps", "Zork eats"], LABELS, settings=Settings(preset="paper"))
     learner.teach(0, [Span(0, 4, "PER")])
-    assert learner.prelabel(1) == []
     [pick] = learner.next_batch()
+    learner.teach(0, [])
     assert learner.prelabel(1) == [Span(0, 4, "PER")]
     learner.teach(1, [Span(0, 9, "PER")])
     assert (pick.edits, pick.relabelled) == (2, 1)
@@ -91,6 +91,7 @@ def test_spans_may_be_tuples_or_records_but_texts_must_be_a_list_of_strings():
         (lambda: learner.teach(0, [(0, 3)]), "not a span"),
         (lambda: learner.tag("Oslo"), "`texts` must be a list"),
         (lambda: Learner(["Oslo"], "LOC"), "`labels` must be a list"),
+        (lambda: Learner(["Oslo"], LABELS, tagger="bert"), "named in the settings"),
         (lambda: Learner([None], LABELS), "must be a string"),
     ]:
         with pytest.raises(SpanloopError, match=message):

@@ -37,10 +37,11 @@ def test_it_learns_saves_and_forgets(untrained, tmp_path):
 
 
 def test_parts_of_speech_cover_every_word_and_stay_apart(untrained, tmp_path):
-    untrained.fit(pos_sentences(30), POS_LABELS)
+    first, second, *rest = pos_sentences(30)
+    untrained.fit([Example(first.text, first.spans[1:]), Example(second.text, ()), *rest], POS_LABELS)  # two slips
     catalog.save(untrained, tmp_path)
     model, unseen = load(tmp_path), pos_sentences(30, seed=1)
-    assert span_f1([example.spans for example in unseen], model.tag(example.text for example in unseen)) > 0.95
+    assert span_f1([example.spans for example in unseen], model.tag(example.text for example in unseen)) > 0.9
     strange = "Xqz 42 vlorp 北 ÉÉÉ of qq."
     [spans] = model.tag([strange])
     assert all(any(span.start <= place < span.end for span in spans) for place in (0, 4, 7, 13, 15, 19, 22))
@@ -91,3 +92,42 @@ def test_it_learns_real_sentences():
     model.fit(examples[::2], sorted({span.label for example in examples for span in example.spans}))
     held_out = examples[1::2]
     assert span_f1([example.spans for example in held_out], model.tag(example.text for example in held_out)) > 0.55
+
+
+@pytest.mark.parametrize("name", ["auto", "crfsuite"])
+def test_words_are_not_forced_under_labels_that_nobody_used(name):
+    tagger = catalog.make_tagger(Settings(tagger=name, features="ner"))
+    tagger.fit(pos_sentences(10), ["renamed"])
+    [reading] = tagger.read(["the dog sees"])
+    assert reading.spans == [] and reading.log_probability > -0.1
+
+
+def test_any_script_is_learned_at_its_own_offsets():
+    cases = [
+        ("我在北京工作", 2, 4),
+        ("Hi\r\nfrom\r\nOslo", 10, 14),
+        ("👩\u200d🔬 Zoe\u0308 😀", 4, 8),
+        ("אני גר בעיר חיפה היום", 12, 16),
+    ]
+    tagger = catalog.make_tagger(Settings())
+    tagger.fit([Example(text, (Span(start, end, "LOC"),)) for text, start, end in cases], ["LOC"])
+    assert tagger.tag(text for text, _, _ in cases) == [[Span(start, end, "LOC")] for _, start, end in cases]
+
+
+def test_a_label_added_later_neither_floods_nor_is_held_back():
+    def without_places(example):
+        return Example(
+            example.text, tuple(span for span in example.spans if span.label != "LOC"), frozenset(LABELS[:2])
+        )
+
+    def places(found):
+        return [[span for span in spans if span.label == "LOC"] for spans in found]
+
+    tagger, old = NeuralCRF(Settings()), list(map(without_places, sentences(60)))
+    tagger.fit(old, LABELS)
+    assert not any(places(tagger.tag(TEXTS)))
+    scores = []
+    for examples in old + sentences(12, seed=2), sentences(12, seed=2):
+        tagger.fit(examples, LABELS)
+        scores.append(span_f1(places(example.spans for example in UNSEEN), places(tagger.tag(TEXTS))))
+    assert scores[0] > scores[1] - 0.1 > 0.3

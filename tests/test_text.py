@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanloop.text.metrics import count_edits, span_f1
-from spanloop.text.spans import Example, Span
+from spanloop.text.spans import Span
 from spanloop.text.tags import TagScheme
 from spanloop.text.words import WINDOW_WORDS, cut_windows, find_words, split_words
 
@@ -75,7 +75,7 @@ def test_spans_survive_the_tag_scheme(text, data):
         if label := data.draw(st.sampled_from([None, *scheme.labels])):
             spans.append(Span(int(words[first, 0]), int(words[stop - 1, 1]), label))
         first = stop
-    tags = np.nonzero(scheme.allowed_tags(Example(text, tuple(spans)), words))[1]
+    tags = scheme.tags(spans, words)
     assert scheme.spans(tags, words, np.ones(len(words))) == spans
     assert scheme.allowed_transitions()[np.append(-1, tags)[:-1], tags].all()
 
@@ -91,13 +91,7 @@ def test_spans_survive_the_tag_scheme(text, data):
 )
 def test_untidy_spans(spans, tags):
     text = "Bank of Oslo"
-    assert TagScheme("AB").allowed_tags(Example(text, tuple(spans)), find_words(text)).argmax(axis=1).tolist() == tags
-
-
-def test_an_older_annotation_says_nothing_of_a_newer_label():
-    example = Example("a b", (Span(0, 1, "old"),), frozenset({"old"}))
-    allowed = TagScheme(["old", "new"]).allowed_tags(example, find_words(example.text))
-    assert allowed.astype(int).tolist() == [[0, 1, 0, 0, 0], [1, 0, 0, 1, 1]]
+    assert TagScheme("AB").tags(spans, find_words(text)).tolist() == tags
 
 
 def test_metrics():

@@ -18,9 +18,8 @@ def find_name(name: str, known: Collection[str], kind: str) -> str:
     for candidate in known:
         if candidate.lower().replace("_", "-") == name.lower().replace("_", "-"):
             return candidate
-    raise SpanloopError(
-        f"There is no {kind} {name[:50]!r}. Choose one of: {', '.join(known)}; or give your own as module:name."
-    )
+    own = "" if kind == "forecaster" else "; or give your own as module:name"
+    raise SpanloopError(f"There is no {kind} {name[:50]!r}. Choose one of: {', '.join(known)}{own}.")
 
 
 def import_object(path: str, kind: str) -> Any:

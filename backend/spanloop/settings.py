@@ -23,6 +23,7 @@ _PAPER = {"tagger": "crfsuite", "strategy": "mix", "forecaster": "paper", "audit
 
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
+ForecasterName = Literal["ewaf", "paper", "exp3", "exp4"]
 LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)]
 
 
@@ -51,9 +52,11 @@ class Settings(BaseSettings):
     tagger: str = "auto"
     features: Annotated[Literal["auto", "ner", "pos"], _ANY_CASE] = "auto"
     strategy: str = "mix"
-    forecaster: Annotated[Literal["ewaf", "paper", "exp3", "exp4"], _ANY_CASE] = "ewaf"
+    forecaster: Annotated[ForecasterName, _ANY_CASE] = "ewaf"
     encoder: str = "FacebookAI/xlm-roberta-base"
     entity_model: str = "dslim/bert-base-NER"
+    text_hosts: str = ""
+    keep_deleted_days: float = Field(30, ge=0, le=36_500)
     cache_words: int = Field(2_000_000, ge=1)
     working_set_words: int = Field(60_000, ge=1)
     sync_seconds: float = Field(30, gt=0)

@@ -18,16 +18,24 @@ def browser_page():
         yield page
 
 
-def served_by(page, click):
+def served_by(page, click, parse=True):
     with page.expect_response(lambda response: "id=next_task" in response.url) as reply:
         click()
-    return reply.value.json()
+    return reply.value.json() if parse else None
 
 
-def start_labelling(page, address, email, password):
-    """Log in, click Label All Tasks, and return the task."""
+def log_in(page, address, email, password):
     page.goto(address)
     page.fill("input[name=email]", email)
     page.fill("input[name=password]", password)
     page.click("button[type=submit]")
+    page.wait_for_url(lambda url: "/login" not in url, wait_until="commit")
+
+
+def start_labelling(page, address, *login):
+    """Click Label All Tasks, and return the task."""
+    if login:
+        log_in(page, address, *login)
+    else:
+        page.goto(address)
     return served_by(page, page.get_by_role("button", name=re.compile("Label All Tasks", re.IGNORECASE)).click)

@@ -1,6 +1,8 @@
 """A real Label Studio and a real backend, started once."""
 
+import os
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 
@@ -24,7 +26,8 @@ def site(tmp_path_factory, environment):
     folder = tmp_path_factory.mktemp("label-studio")
     logins = ensure_logins(folder / "logins.env")
     token = logins["LABEL_STUDIO_API_KEY"]
-    with run_studio(folder, free_port(), logins) as child:
+    # It turns on the action "Rename Labels".
+    with mock.patch.dict(os.environ, EXPERIMENTAL_FEATURES="1"), run_studio(folder, free_port(), logins) as child:
         child.wait_until_up()
         api = Studio(Settings(label_studio_url=child.url, label_studio_api_key=token))
         yield Site(child.url, token, api, (logins["LABEL_STUDIO_USERNAME"], logins["LABEL_STUDIO_PASSWORD"]))

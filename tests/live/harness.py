@@ -61,14 +61,36 @@ class Project(Annotator):
         made = site.api.call("POST", "/api/projects/", {"title": "test", "label_config": self.config} | fields)
         super().__init__(site.api, made["id"], parse_config(self.config))
         self.created = site.api.project(self.project_id).created
-        self.truth = {}
+        self.truth, self.data = {}, {}
         self.add(self.examples)
 
-    def add(self, examples):
-        tasks = [{self.labeling.data_key: example.text} for example in examples]
-        ids = self.call("POST", "/import", tasks, return_task_ids=True)["task_ids"] if tasks else []
+    def add(self, examples, data=None):
+        """`data` is that of each task, if it is more than the example's text."""
+        data = data or [{self.labeling.data_key: example.text} for example in examples]
+        ids = (
+            self.call("POST", "/import", [{"data": one} for one in data], return_task_ids=True)["task_ids"]
+            if data
+            else []
+        )
         self.truth |= dict(zip(ids, examples, strict=True))
+        self.data |= dict(zip(ids, data, strict=True))
         return ids
+
+    def upload(self, name, content, as_one_task):
+        """As the Import page does."""
+        path = f"/api/projects/{self.project_id}/import"
+        reply = self.studio.http.post(path, params={"commit_to_project": False}, files={name: (name, content)})
+        body = {
+            "file_upload_ids": reply.raise_for_status().json()["file_upload_ids"],
+            "files_as_tasks_list": not as_one_task,
+        }
+        self.call("POST", "/reimport", body)
+
+    def configure(self, config):
+        self.call("PATCH", "/", {"label_config": config})
+        self.config, self.labeling = config, parse_config(config)
+        eventually(lambda: self.stored.label_config == self.studio.project(self.project_id).label_config)
+        return self.settle()
 
     def call(self, method, path="/", body=None, **params):
         return self.studio.call(method, f"/api/projects/{self.project_id}{path}", body, **params)
@@ -121,8 +143,19 @@ class Project(Annotator):
     def answer(self, task_id, spans=None, **fields):
         """Annotate a task of our own choosing, without looking at pre-labels."""
         example = self.truth[task_id]
-        task = {"id": task_id, "data": {self.labeling.data_key: example.text}}
+        task = {"id": task_id, "data": self.data[task_id]}
         return self.submit(task, list(example.spans if spans is None else spans), **fields)
+
+    def answer_some(self, count):
+        """Tasks that are not queued, without waiting for the model."""
+        taken = {*self.status().queue, *self.learned()}
+        for task_id in [task_id for task_id in self.truth if task_id not in taken][:count]:
+            self.answer(task_id)
+
+    def teach(self, count):
+        expected = self.status().trained_on + count
+        self.answer_some(count)
+        self.wait(lambda status: status.trained_on == expected)
 
     def label(self, count):
         """Work through the next tasks, and return them as they were served."""
@@ -134,8 +167,10 @@ class Project(Annotator):
             self.wait(lambda status, before=before: status.trained_on > before and status.phase == "idle")
         return served
 
-    def predict(self, *texts):
-        tasks = [{"id": 10**9 + index, "data": {self.labeling.data_key: text}} for index, text in enumerate(texts)]
+    def predict(self, *texts, key=None):
+        tasks = [
+            {"id": 10**9 + index, "data": {key or self.labeling.data_key: text}} for index, text in enumerate(texts)
+        ]
         body = {"tasks": tasks, "project": f"{self.project_id}.{self.created}", "label_config": self.config}
         return self.backend.post("/predict", body).raise_for_status().json()["results"]
 

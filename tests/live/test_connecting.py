@@ -86,7 +86,7 @@ def test_a_personal_token_works_and_is_never_logged(site, tmp_path):
         project.studio = Studio(backend.settings)
         project.connect().label(1)
         # What an expired access token meets: a 401.
-        project.studio._http.auth._header = "Bearer expired.access.token"
+        project.studio.http.auth._header = "Bearer expired.access.token"
         project.label(1)
     log = backend.log.read_text()
     assert "model 2" in log

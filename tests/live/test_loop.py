@@ -103,7 +103,7 @@ def test_edits_and_deletions_are_unlearned(site, backend):
 
     annotation = project.answer(first)
     assert labels() == ["PER"]
-    result = project.labeling.result_of([Span(0, 4, "ORG")], "Zork sleeps", "x")
+    result = project.labeling.page(["Zork sleeps"]).result_of([Span(0, 4, "ORG")], "x")
     project.studio.call("PATCH", f"/api/annotations/{annotation['id']}/", {"result": result})
     assert labels() == ["ORG"]
     project.studio.call("DELETE", f"/api/annotations/{annotation['id']}/")
@@ -156,7 +156,11 @@ def test_a_burst_is_merged_and_a_repeat_trains_nothing(project):
 
 
 def test_a_webhook_is_not_believed(project):
-    forged = {"id": 5, "task": min(project.truth), "result": project.labeling.result_of([Span(0, 1, "PER")], "x", "x")}
+    forged = {
+        "id": 5,
+        "task": min(project.truth),
+        "result": project.labeling.page(["x"]).result_of([Span(0, 1, "PER")], "x"),
+    }
     body = {"action": "ANNOTATION_CREATED", "project": {"id": project.project_id}, "annotation": forged}
     assert project.backend.post("/webhook", body).status_code == 200
     assert project.settle().labelled == 0
@@ -189,13 +193,14 @@ def test_projects_are_separate_and_use_their_own_names(site, backend, project):
 
 def test_one_bad_task_does_not_stop_the_project(project):
     bad, blank = list(project.truth)[:2]
-    project.studio.call("PATCH", f"/api/tasks/{bad}/", {"data": {"text": ["not", "text"]}})
+    project.studio.call("PATCH", f"/api/tasks/{bad}/", {"data": {"text": {"not": "text"}}})
     project.studio.call("PATCH", f"/api/tasks/{blank}/", {"data": {"text": " "}})
     project.answer(blank, [])
     project.answer(list(project.truth)[2], result=[{"from_name": "label", "value": {"start": "x"}, "type": "labels"}])
     status = project.hint()
     assert status.trained_on == 2 and bad not in status.queue
-    assert [str(bad) in problem and "'text'" in problem for problem in status.problems] == [True]
+    unreadable, misplaced = status.problems
+    assert f"{bad}: Its $text is an object" in unreadable and "do not lie within" in misplaced
     assert [bool(result) for result in project.predict("Bob flew to Oslo", None, "")] == [True, False, True]
 
 

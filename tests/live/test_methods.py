@@ -29,16 +29,9 @@ def with_params(project, **params):
     return project
 
 
-def teach(project, count):
-    """Answer tasks that are not queued, all at once."""
-    queue, done = project.status().queue, project.learned()
-    for task_id in [task_id for task_id in project.truth if task_id not in queue and task_id not in done][:count]:
-        project.answer(task_id)
-
-
 def spans_predicted(project, text):
     [prediction] = project.predict(text)
-    return project.labeling.spans_of(prediction["result"], text)
+    return project.labeling.page([text]).answer(prediction["result"]).spans
 
 
 def fits_of(backend):
@@ -89,12 +82,12 @@ def test_a_bandit_and_the_learned_strategy_have_what_they_need(site, backend):
 
 def test_bert_learns_nested_spans_while_the_last_model_serves(site, backend):
     project = with_params(Project(site, backend, nested_sentences(90)), tagger="bert")
-    teach(project, 50)
+    project.answer_some(50)
     first = project.wait(lambda status: status.trained_on == 50 and status.phase == "idle", seconds=240)
     text = "Alice and Bob argued about the map in Bank of Oslo."
     assert count_overlaps(spans_predicted(project, text)) == 1 and first.problems == []
 
-    teach(project, 1)
+    project.answer_some(1)
     project.wait(lambda status: status.phase == "training")
     task = project.next_task()
     assert task["predictions"][0]["model_version"] == first.model_version and spans_predicted(project, text)
@@ -114,7 +107,7 @@ def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
     try:
         backend.start(FAULTS=str(tmp_path), PYTHONPATH=f"{tmp_path}:{Path(__file__).parents[2]}")
         project = Project(site, backend).connect()
-        teach(project, 20)
+        project.answer_some(20)
         good = project.wait(lambda status: status.trained_on == 20 and status.phase == "idle")
 
         (tmp_path / "hold").touch()
@@ -133,7 +126,7 @@ def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
         assert "The worker ended" not in backend.log.read_text()
 
         (tmp_path / "crash").unlink()
-        teach(project, 1)
+        project.answer_some(1)
         mended = project.wait(lambda status: status.trained_on == 27 and status.phase == "idle")
         assert mended.problems == [] and not list(Path(mended.model_folder).parent.glob("unfinished*"))
     finally:
@@ -143,7 +136,7 @@ def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_parts_of_speech_in_the_editor(site, backend, preset, tmp_path):
     project = with_params(Project(site, backend, pos_sentences(60), write_config(POS_LABELS)), preset=preset)
-    teach(project, 25)
+    project.answer_some(25)
     before = project.wait(lambda status: status.trained_on == 25 and status.phase == "idle")
     with browser_page() as page:
         task = start_labelling(page, f"{site.url}/projects/{project.project_id}/data", *site.login)

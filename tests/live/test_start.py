@@ -60,7 +60,7 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
         labeling = parse_config(studio.project(1).label_config)
         names = {"PER": "Person", "ORG": "Organization", "LOC": "Location"}
         tasks = [
-            {"data": {"text": text.text}, "annotations": [{"result": labeling.result_of(spans, text.text, "x")}]}
+            {"data": {"text": text.text}, "annotations": [{"result": labeling.page([text.text]).result_of(spans, "x")}]}
             for text in sentences(30)
             if (spans := [Span(span.start, span.end, names[span.label]) for span in text.spans])
         ]

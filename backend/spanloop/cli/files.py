@@ -1,15 +1,20 @@
 """Commands that work on files, with no Label Studio."""
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from spanloop.cli.options import Encoder, FeatureSet, File, Format, Preset, StrategyName, TaggerName, read_settings, say
+from spanloop.cli.options import Encoder, FeatureSet, File, Preset, StrategyName, TaggerName, read_settings, say
 from spanloop.cli.progress import chunks_with_progress, progress
+from spanloop.cli.reading import reads_files
 from spanloop.errors import SpanloopError
+from spanloop.formats.options import ReadOptions
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A saved model.")]
 OwnTagger = Annotated[
@@ -17,6 +22,7 @@ OwnTagger = Annotated[
 ]
 
 
+@reads_files
 def train(
     file: File,
     out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Where to save the model.")],
@@ -24,15 +30,17 @@ def train(
     tagger: TaggerName = None,
     features: FeatureSet = None,
     encoder: Encoder = None,
-    file_format: Format = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Fit a model on the labelled texts of FILE, and save it."""
     from spanloop.formats.documents import read_documents
+    from spanloop.learning.caveats import caveats
     from spanloop.taggers import catalog
-    from spanloop.text.spans import Example, count_overlaps
+    from spanloop.text.spans import Example
 
     settings = read_settings(preset=preset, tagger=tagger, features=features, encoder=encoder)
-    documents = list(read_documents(file, file_format))
+    documents = list(read_documents(file, reading))
     examples = [Example(document.text, document.spans) for document in documents if document.spans is not None]
     labels = sorted({span.label for example in examples for span in example.spans})
     if not labels:
@@ -41,9 +49,9 @@ def train(
         )
     if len(examples) < len(documents):
         say(f'{len(documents) - len(examples):,} texts have no "spans" field, so they are left out as unlabelled.')
-    overlaps = sum(count_overlaps(example.spans) for example in examples)
-    if overlaps and catalog.drops_overlaps(settings.tagger):
-        say(f"{overlaps:,} spans overlap another. Only the longest of each group is learned; try --tagger bert.")
+    named = {f"text {index:,}": Example(one.text, one.spans or ()) for index, one in enumerate(documents, 1)}
+    for caveat in caveats(named, settings.tagger):
+        say(caveat)
     model = catalog.make_tagger(settings)
     out.mkdir(parents=True, exist_ok=True)  # to fail before the work, not after it
     for chunk in chunks_with_progress(examples, "Encoding", len(examples)):
@@ -57,17 +65,19 @@ def train(
     say(f"Learned {', '.join(labels)} from {len(examples):,} texts. The model is in {out}.")
 
 
-def tag(folder: ModelFolder, file: File, tagger: OwnTagger = None, file_format: Format = None) -> None:
+@reads_files
+def tag(folder: ModelFolder, file: File, tagger: OwnTagger = None, *, reading: ReadOptions) -> None:
     """Print FILE's texts with predicted spans, as JSONL."""
     from spanloop.formats import jsonl
     from spanloop.formats.documents import read_documents
     from spanloop.taggers import catalog
 
     model = catalog.load(folder, read_settings(tagger=tagger))
-    for chunk in chunks_with_progress(read_documents(file, file_format), "Tagging"):
+    for chunk in chunks_with_progress(read_documents(file, reading), "Tagging"):
         _print(map(jsonl.dump, chunk, model.tag(document.text for document in chunk)))
 
 
+@reads_files
 def rank(
     folder: ModelFolder,
     file: File,
@@ -81,7 +91,8 @@ def rank(
     ] = False,
     preset: Preset = None,
     tagger: OwnTagger = None,
-    file_format: Format = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Like `tag`, with scores, the most useful to label first."""
     import numpy as np
@@ -96,7 +107,7 @@ def rank(
     strategy = strategy or ("entry_MNLP_confidence" if most_confident else None)
     settings = read_settings(strategy=strategy, preset=preset, tagger=tagger)
     experts, rng = find_experts(settings), np.random.default_rng(settings.seed)
-    model, documents = catalog.load(folder, settings), list(read_documents(file, file_format))
+    model, documents = catalog.load(folder, settings), list(read_documents(file, reading))
     with_confidences = catalog.name_of(model) == "bert" or experts.keys() & set(Confidences._fields)
 
     def line(row: ranking.Ranked) -> str:
@@ -109,6 +120,36 @@ def rank(
         document.text for chunk in chunks_with_progress(documents, "Scoring", len(documents)) for document in chunk
     )
     _print(map(line, ranking.rank(texts, model, experts, rng, reverse=most_confident)))
+
+
+class Target(StrEnum):
+    JSONL = "jsonl"
+    CONLL = "conll"
+    LABEL_STUDIO = "label-studio"
+
+
+@reads_files
+def convert(
+    file: File,
+    to: Annotated[Target, typer.Option(case_sensitive=False, help="The format to print.")],
+    lossy: Annotated[bool, typer.Option("--lossy", help="Leave out what CoNLL cannot hold, and say how much.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Print FILE in another format, with all its spans."""
+    from spanloop.formats import writers
+    from spanloop.formats.documents import read_documents
+
+    conll = writers.ConllWriter(lossy)
+    write = conll if to == Target.CONLL else writers.to_jsonl if to == Target.JSONL else writers.to_label_studio
+    # Nothing is printed until all is converted, so that a failure cannot pass for a shorter file.
+    with tempfile.TemporaryFile() as converted:
+        converted.writelines(f"{line}\n".encode() for line in write(read_documents(file, reading)))
+        converted.seek(0)
+        shutil.copyfileobj(converted, sys.stdout.buffer)
+    sys.stdout.flush()
+    for what, count in conll.losses.items():
+        say(f"Left out {count:,} times: {what}.")
 
 
 def _print(lines: Iterable[str]) -> None:

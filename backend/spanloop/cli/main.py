@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from spanloop.cli import files, projects, servers, simulate
+from spanloop.cli import files, models, projects, servers, simulate
 from spanloop.errors import SpanloopError
 
 # Pretty exceptions can show local variables, and so tokens.
@@ -20,9 +20,13 @@ for command in (
     projects.connect,
     projects.disconnect,
     projects.status,
+    models.prelabel,
+    models.export,
+    models.forget,
     files.train,
     files.tag,
     files.rank,
+    files.convert,
     simulate.simulate,
 ):
     app.command()(command)

@@ -1,7 +1,6 @@
 """What several commands share."""
 
 import re
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,19 +10,10 @@ if TYPE_CHECKING:
     from spanloop.settings import Settings
 
 
-class FileFormat(StrEnum):
-    JSONL = "jsonl"
-    CONLL = "conll"
-    LINES = "lines"
-
-
-_FILE_HELP = "JSONL, two-column CoNLL or one text a line; gzipped or not."
+_FILE_HELP = "JSON, JSONL, CSV, TSV, CoNLL, CoNLL-U or one text a line, gzipped or not; or a folder of text files."
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 OptionalFile = Annotated[Path | None, typer.Argument(metavar="[FILE]", help=f"{_FILE_HELP} Else a bundled sample.")]
-Format = Annotated[
-    FileFormat | None, typer.Option("--format", case_sensitive=False, help="FILE's format, where it cannot be told.")
-]
 Labels = Annotated[
     str, typer.Option(metavar="A,B", help="The labels. Else those in FILE, or Person, Organization and Location.")
 ]
@@ -31,6 +21,8 @@ Relabel = Annotated[bool, typer.Option("--relabel", help="Leave FILE's spans out
 BackendUrl = Annotated[
     str | None, typer.Option(help="The backend's address as Label Studio sees it. At first, http://127.0.0.1:9090.")
 ]
+PROJECT_HELP = "The project's number, as in Label Studio's address bar."
+ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=PROJECT_HELP)]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="paper is the published system of Mendonça et al. (2020).")
 ]

@@ -6,27 +6,38 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanloop.cli.options import BackendUrl, Format, Labels, OptionalFile, Relabel, read_settings, say, split_labels
+from spanloop.cli.options import (
+    PROJECT_HELP,
+    BackendUrl,
+    Labels,
+    OptionalFile,
+    ProjectNumber,
+    Relabel,
+    read_settings,
+    say,
+    split_labels,
+)
+from spanloop.cli.reading import reads_files
+from spanloop.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from spanloop.service.status import Status
 
-_PROJECT_HELP = "The project's number, as in Label Studio's address bar."
-ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=_PROJECT_HELP)]
 
-
+@reads_files
 def create(
     file: OptionalFile = None,
     labels: Labels = "",
     relabel: Relabel = False,
-    file_format: Format = None,
     backend_url: BackendUrl = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Make and connect a project on FILE in your Label Studio. Safe to repeat."""
     from spanloop.launch.new_project import ProjectPlan, ensure_project
     from spanloop.studio.client import Studio
 
-    plan = ProjectPlan.read(file, file_format, split_labels(labels), relabel)
+    plan = ProjectPlan.read(file, reading, split_labels(labels), relabel)
     connect(ensure_project(Studio(read_settings()), plan, say), backend_url)
 
 
@@ -56,7 +67,7 @@ def disconnect(project: ProjectNumber) -> None:
 
 def status(
     project: Annotated[
-        int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{_PROJECT_HELP} Else all.")
+        int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{PROJECT_HELP} Else all.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each project.")] = False,
 ) -> None:

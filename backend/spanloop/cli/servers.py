@@ -7,7 +7,6 @@ import typer
 
 from spanloop.cli.options import (
     ForecasterName,
-    Format,
     Labels,
     OptionalFile,
     Preset,
@@ -18,25 +17,29 @@ from spanloop.cli.options import (
     say,
     split_labels,
 )
+from spanloop.cli.reading import reads_files
+from spanloop.formats.options import ReadOptions
 
 
+@reads_files
 def start(
     file: OptionalFile = None,
     labels: Labels = "",
     relabel: Relabel = False,
-    file_format: Format = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Label Studio's port, if it is free.")] = 8080,
     backend_port: Annotated[int, typer.Option(min=0, max=65535, help="The backend's port, if it is free.")] = 9090,
     preset: Preset = None,
     tagger: TaggerName = None,
     strategy: StrategyName = None,
     forecaster: ForecasterName = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Run Label Studio, the backend and a project on FILE. Run again, it resumes."""
     from spanloop.launch import start as launch
     from spanloop.launch.new_project import ProjectPlan
 
-    plan = ProjectPlan.read(file, file_format, split_labels(labels), relabel)
+    plan = ProjectPlan.read(file, reading, split_labels(labels), relabel)
     settings = read_settings(preset=preset, tagger=tagger, strategy=strategy, forecaster=forecaster)
     launch.start(settings, plan, (port, backend_port), say, typer.echo)
 

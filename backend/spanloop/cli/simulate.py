@@ -13,13 +13,14 @@ from spanloop.cli.options import (
     FeatureSet,
     File,
     ForecasterName,
-    Format,
     Preset,
     TaggerName,
     read_settings,
     say,
 )
 from spanloop.cli.progress import progress
+from spanloop.cli.reading import reads_files
+from spanloop.formats.options import ReadOptions
 
 _FOLDER = Path("simulation")
 
@@ -28,6 +29,7 @@ def _count(help_text: str, most: int | None = None) -> typer.models.OptionInfo:
     return typer.Option(min=1, max=most, metavar="N", help=help_text)
 
 
+@reads_files
 def simulate(
     file: File,
     preset: Preset = None,
@@ -58,7 +60,8 @@ def simulate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the curves as JSON, in place of the table.")] = False,
     features: FeatureSet = None,
     encoder: Encoder = None,
-    file_format: Format = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Replay the labelled FILE through the loop, and compare strategies."""
     from spanloop.formats.documents import read_documents
@@ -72,7 +75,7 @@ def simulate(
     protocol = dataclasses.replace(
         PROTOCOLS[settings.preset], live=live, **{name: size for name, size in sizes.items() if size}
     )
-    documents = list(read_documents(file, file_format))
+    documents = list(read_documents(file, reading))
     plan = experiment.plan(documents, strategy or [settings.strategy, "random"], settings, protocol, keep_all_tokens)
     if unlabelled := sum(document.spans is None for document in documents):
         say(f'{unlabelled:,} texts have no "spans" field, so they are left out as unlabelled.')

@@ -1,124 +1,170 @@
-"""Two-column CoNLL: a token and its tag on each line, and an empty line between sentences."""
+"""CoNLL: a token on each line with its tag and any other columns, and an empty line between sentences."""
 
 import csv
 import re
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from statistics import mode
 from typing import NamedTuple
 
-from spanloop.formats.lines import Document, Line, LineError
-from spanloop.text.spans import Span, check_text
+from spanloop.formats import conll_columns
+from spanloop.formats.conll_columns import SENTENCE_NAMES, TAG_NAMES, TOKEN_NAMES, named
+from spanloop.formats.lines import Document, Line, LineError, blame
+from spanloop.formats.options import ReadOptions
+from spanloop.formats.token_tags import OUTSIDE, is_prefixed, parse_tags, spans_of
+from spanloop.text.spans import check_text
 from spanloop.text.words import join_tokens
 
-_PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
-_OUTSIDE = {"O", "o"}
-_COMMENT = re.compile(r"-DOCSTART-|#.*=|# \S+ \S", re.IGNORECASE)
-_HEADER = re.compile(r"(word|token)s? (tag|label|ner|ner_tag|pos)s?", re.IGNORECASE)
+_COMMENT = re.compile(r"#.*=|# \S+ \S|##|# \S+$")
+_TITLE_LINES = 5
 
 
 class _Row(NamedTuple):
-    line: Line
-    token: str
-    tag: str
+    line: int
+    cells: tuple[str, ...]
 
 
 def resembles(lines: Sequence[Line]) -> bool:
-    separator = _separator(lines)
-    rows = [columns for line in lines if (columns := _columns(line.text, separator))]
+    header, sentences = _parse(lines)
+    if not (rows := [row.cells for sentence in sentences for row in sentence]):
+        return False
+    width = mode(map(len, rows))
+    usual = [cells for cells in rows if len(cells) == width]
     # Prose can begin with "O" or end in "e-mail", but not in columns.
-    width = 2 if len(rows) < 5 else mode(map(len, rows))
-    tag_places = range(2) if width == 2 else range(1, width)
-    for place in tag_places:
-        if 2 * sum(len(row) == width and _is_chunk_tag(row[place]) for row in rows) > len(rows):
-            return True
+    if header or width < 2 or len(usual) < 0.7 * len(rows) or (width > 2 and len(rows) < 5):
+        return bool(header)
+    columns = [Counter(column) for column in zip(*usual, strict=True)]
+    tagged = [index for index in conll_columns.tag_columns(columns) if index or width == 2]
+    unspaced = [index for index in range(width) if 2 * sum(" " in cells[index] for cells in usual) < len(usual)]
+    if tagged and (len(tagged) == width or set(unspaced) - set(tagged)):
+        return True
     # Parts of speech: single tokens beside a few tags that repeat.
-    tags = [row[1] for row in rows if len(row) == 2 and " " not in row[0] and (row[1].isupper() or len(row[1]) == 1)]
-    return len(tags) > 0.9 * len(rows) and len(set(tags)) <= len(tags) / 2 and len(rows) < len(lines)
+    tags = [
+        cells[-1] for cells in usual if " " not in cells[0] and (cells[-1].isupper() or not cells[-1][:1].isalnum())
+    ]
+    return (
+        len(tags) > 0.9 * len(rows)
+        and len(set(tags)) <= len(tags) / 2
+        and (len(sentences) > 1 or len(rows) < len(lines))
+    )
 
 
-def read(lines: Iterable[Line]) -> Iterator[Document]:
-    sentences = list(_sentences(list(lines)))
-    rows = [row for sentence in sentences for row in sentence]
-    tagged = sum(_is_chunk_tag(row.tag) for row in rows)
-    if sum(_is_chunk_tag(row.token) for row in rows) > max(tagged, len(rows) / 2):
-        raise LineError(rows[0].line.number, "The tag stands before the token. Swap the two columns.")
-    if 2 * tagged > len(rows) and 2 * sum(bool(_PREFIXED.fullmatch(row.tag)) for row in rows) > len(rows) - tagged:
-        for row in rows:
-            if not _is_chunk_tag(row.tag):
-                raise LineError(
-                    row.line.number,
-                    f"The tag {row.tag[:40]!r} is not O and has no prefix such as B-, as the others do. "
-                    "Correct or remove the line.",
-                )
-    # Without any O the tags are parts of speech, and equal neighbours are separate spans.
-    runs_join = any(row.tag in _OUTSIDE for row in rows)
+def read(lines: Iterable[Line], options: ReadOptions) -> Iterator[Document]:
+    header, sentences = _parse(lines)
+    if not sentences:
+        return
+    width = len(header) or mode(len(row.cells) for sentence in sentences for row in sentence)
+    sentences = _without_title(sentences, width)
+    columns: list[Counter[str]] = [Counter() for _ in range(width)]
     for sentence in sentences:
-        with sentence[0].line.blamed():
-            document = _document(sentence, runs_join)
-        yield document
+        for line, cells in sentence:
+            if len(cells) != width or width < 2:
+                raise LineError(
+                    line,
+                    f"{' '.join(cells)[:60]!r} has {len(cells)} column(s), and needs {max(2, width)}. "
+                    "Correct or remove the line, or give --format lines if each line is a text.",
+                )
+        for counts, values in zip(columns, zip(*(row.cells for row in sentence), strict=True), strict=True):
+            counts.update(values)
+    token, tag = conll_columns.choose(columns, header, options, sentences[0][0].line)
+    tags, strays = parse_tags(columns[tag]), _strays(columns[tag])
+    for sentence in _split_by_number(sentences, named(header, SENTENCE_NAMES)):
+        for line, cells in sentence:
+            if not cells[token] or cells[tag] in strays:
+                fault = f"The tag {cells[tag][:40]!r} is not O and has no prefix such as B-, as the others do."
+                fault = fault if cells[token] and cells[tag] else "The token or its tag is missing."
+                raise LineError(line, f"{fault} Correct or remove the line.")
+        text, tokens = join_tokens(row.cells[token] for row in sentence)
+        with blame(sentence[0].line):
+            check_text(text)
+        yield Document(text, spans_of((tags[row.cells[tag]] for row in sentence), tokens), tokens=tokens)
 
 
-def _is_chunk_tag(tag: str) -> bool:
-    return tag in _OUTSIDE or bool(_PREFIXED.fullmatch(tag))
+def _strays(tags: Counter[str]) -> set[str]:
+    bare = {tag for tag in tags if tag not in OUTSIDE and not is_prefixed(tag)}
+    prefixed = sum(count for tag, count in tags.items() if is_prefixed(tag))
+    return bare if 2 * prefixed > sum(tags[tag] for tag in bare) and prefixed else {""}
+
+
+def _parse(lines: Iterable[Line]) -> tuple[tuple[str, ...], list[list[_Row]]]:
+    """The header, if there is one, and the sentences below it."""
+    lines = iter(lines)
+    head = list(islice(lines, 500))
+    separator = _separator(head)
+    header: tuple[str, ...] = ()
+    sentences: list[list[_Row]] = [[]]
+    filled = 0
+    for line in chain(head, lines):
+        cells = _cells(line.text, separator)
+        filled += bool(cells)
+        if cells and (cells == header or (filled <= _TITLE_LINES and _is_header(cells))):
+            # A title above it is not data. Where two files were joined, it stands again.
+            header, sentences = cells, [*sentences, []] if header else [[]]
+        elif cells:
+            sentences[-1].append(_Row(line.number, cells))
+        elif sentences[-1]:
+            sentences.append([])
+    return header, [sentence for sentence in sentences if sentence]
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return named(cells, TOKEN_NAMES) is not None and named(cells, TAG_NAMES) is not None
+
+
+def _without_title(sentences: list[list[_Row]], width: int) -> list[list[_Row]]:
+    """A line or two that stand apart at the top, with no tag in them."""
+    first = sentences[0]
+    tagged = any(cell in OUTSIDE or is_prefixed(cell) for row in first for cell in row.cells[-1:])
+    misshapen = all(len(row.cells) != width for row in first)
+    return sentences[1:] if sentences[1:] and len(first) <= _TITLE_LINES and misshapen and not tagged else sentences
+
+
+def _split_by_number(sentences: list[list[_Row]], column: int | None) -> Iterator[list[_Row]]:
+    """A table may number its sentences, on each row or on the first of each."""
+    for rows in sentences:
+        first, number = 0, ""
+        for index, row in enumerate(rows if column is not None else ()):
+            if row.cells[column or 0] not in ("", number):
+                yield from [rows[first:index]] if index else []
+                first, number = index, row.cells[column or 0]
+        yield rows[first:]
 
 
 def _separator(lines: Sequence[Line]) -> str:
     """White space, unless a spreadsheet put one of its own on nearly every line."""
-    filled = [line.text for line in lines[:500] if line.text.strip()]
+    filled = [line.text for line in lines if line.text.strip() and not line.text.startswith(("# ", "-DOCSTART-"))]
     return next((mark for mark in "\t;," if sum(mark in text for text in filled) > 0.8 * len(filled)), " ")
 
 
-def _columns(text: str, separator: str) -> list[str]:
-    """Empty on a line that parts sentences."""
+def _cells(text: str, separator: str) -> tuple[str, ...]:
+    """Empty on a line that parts sentences. They are interned, since a corpus repeats a few words millions of times."""
     if separator == " " or separator not in text:
-        cells = text.split("\t" if "\t" in text.strip() else " ")
-    elif _is_quoted(text, separator):
+        cells = [cell for cell in text.split("\t" if "\t" in text.strip() else " ") if cell.strip()]
+    elif '"' in text and _is_quoted(text, separator):
         cells = next(csv.reader([text], delimiter=separator))
+    elif separator != "\t" and text.startswith(2 * separator) and text.count(separator) == 2:
+        cells = [separator, text[2:]]  # the separator itself as a token
     else:
-        cells = text.split(separator) if separator == "\t" else text.rsplit(separator, 1)
-    columns = [cell.strip() for cell in cells if cell.strip()]
-    return [] if _COMMENT.match(text) and (len(columns) != 2 or text[0] == "-") else columns
+        cells = text.split(separator)
+    found = [sys.intern(cell.strip()) for cell in cells]
+    while found and not found[-1]:
+        found.pop()
+    if not found or found[0].upper() == "-DOCSTART-" or (_COMMENT.match(text) and not _ends_in_tag(found)):
+        return ()
+    return tuple(found)
+
+
+def _ends_in_tag(cells: Sequence[str]) -> bool:
+    """So that a hashtag or a # is not taken for a comment."""
+    *before, last = cells
+    return bool(before) and (last in OUTSIDE or is_prefixed(last) or (len(before) == 1 and last.isupper()))
 
 
 def _is_quoted(text: str, separator: str) -> bool:
     """As a spreadsheet quotes: every cell, or one that needs it. Other quotation marks are the token's own."""
-    match = re.fullmatch(f'"((?:[^"]|""){{0,1000}})"{separator}(.{{0,1000}})', text)
-    return bool(match and ('"' in match[1] or separator in match[1] or match[2].startswith('"')))
-
-
-def _sentences(lines: Sequence[Line]) -> Iterator[list[_Row]]:
-    separator = _separator(lines)
-    # A header, and any title above it, is not data.
-    headers = [line.number for line in lines[:5] if _HEADER.fullmatch(" ".join(_columns(line.text, separator)))]
-    sentence: list[_Row] = []
-    for line in lines[max(headers, default=0) :]:
-        columns = _columns(line.text, separator)
-        if len(columns) == 2:
-            sentence.append(_Row(line, *columns))
-        elif columns:
-            raise LineError(
-                line.number,
-                f"{line.text[:60]!r} has {len(columns)} column(s); CoNLL needs two, a token and its tag. "
-                "Keep only those, or give --format lines if each line is a text.",
-            )
-        elif sentence:
-            yield sentence
-            sentence = []
-    if sentence:
-        yield sentence
-
-
-def _document(sentence: list[_Row], runs_join: bool) -> Document:
-    text, tokens = join_tokens(row.token for row in sentence)
-    spans: list[Span] = []
-    open_label = None
-    for (_, _, tag), (first, end) in zip(sentence, tokens.tolist(), strict=True):
-        if tag in _OUTSIDE:
-            open_label = None
-            continue
-        match = _PREFIXED.fullmatch(tag)
-        prefix, label = (match[1].upper(), match[2]) if match else ("I" if runs_join else "S", tag)
-        start = spans.pop().start if prefix in "IMEL" and label == open_label else first
-        spans.append(Span(start, end, label))
-        open_label = label if prefix in "BIM" else None
-    return Document(check_text(text), tuple(spans), tokens=tokens)
+    cells = re.findall(f'(?:^|{separator})"((?:[^"]|""){{0,1000}})"(?={separator}|$)', text)
+    return any('"' in cell or separator in cell for cell in cells) or (
+        len(cells) > 1 and text.count('"') == 2 * len(cells)
+    )

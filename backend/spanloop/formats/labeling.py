@@ -1,105 +1,144 @@
-"""A Label Studio labeling config, and its task data and results to and from spans."""
+"""A Label Studio labeling config: what is shown, and which tags mark spans in it."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
 from defusedxml import ElementTree
 
 from spanloop.errors import SpanloopError
-from spanloop.text.spans import Span, check_text
-from spanloop.text.words import mend_surrogates
+from spanloop.formats.page import Control, Page
+from spanloop.formats.sources import KINDS, VARIABLE, Fetch, Source
+from spanloop.text.spans import Example, Span
+from spanloop.text.words import TEXT_BREAK
 
-Region = dict[str, Any]
-
+_CONTROLS = "labels", "hypertextlabels", "paragraphlabels"
 _COLOURS = "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#ff9da7", "#9c755f"
+
+
+def _no_fetch(url: str) -> str:
+    raise SpanloopError(f"Its text is at {url[:100]!r}, and not in its data.")
 
 
 @dataclass(frozen=True)
 class Labeling:
-    """The Labels tag that Spanloop fills in, and the Text that it marks."""
+    sources: tuple[Source, ...]  # only those that a control marks
+    controls: tuple[Control, ...]
+    ignored: tuple[str, ...]  # why each other Labels tag cannot be filled in
 
-    from_name: str
-    to_name: str
-    data_key: str
-    labels: tuple[str, ...]  # as Label Studio saves them: the alias, where there is one
-    aliases: Mapping[str, str]  # by the label's value
-    ignored: tuple[str, ...]  # the config's other Labels tags
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(label for control in self.controls for label in control.saved)
 
-    def text_of(self, data: Mapping[str, Any]) -> str:
-        # An uploaded text file leaves its lines under this key.
-        value: Any = data.get(self.data_key, data.get("$undefined$"))
-        if value is None:
-            value = data
-            for key in self.data_key.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-        if type(value) not in (str, int):
+    @property
+    def data_key(self) -> str:
+        return self.sources[0].keys[0]
+
+    def values_in(self, data: Mapping[str, Any]) -> list[Any]:
+        """One for each source. A task may lack some of its texts, but not all."""
+        values = [source.value_in(data) for source in self.sources]
+        if all(value is None for value in values):
             raise SpanloopError(f"Its data has no text under {self.data_key!r}. Add it, or change the config.")
-        return mend_surrogates(check_text(str(value)))
+        return values
 
-    def spans_of(self, result: Iterable[Region], text: str) -> list[Span]:
-        """The spans under our tag. A region's own `text` is not reliable, so only its offsets are read."""
-        spans = set()
-        for region in result:
-            value = region.get("value")
-            if region.get("from_name") != self.from_name or not isinstance(value, dict):
-                continue
-            start, end, labels = value.get("start"), value.get("end"), value.get("labels")
-            if (
-                type(start) is int
-                and type(end) is int
-                and isinstance(labels, list)
-                and 0 <= start < min(end, len(text))
-            ):
-                spans |= {Span(start, min(end, len(text)), self.saved_name(str(label))) for label in labels}
-        return sorted(spans)
+    def read(self, data: Mapping[str, Any], fetch: Fetch = _no_fetch) -> Page:
+        pairs = zip(self.sources, self.values_in(data), strict=True)
+        return self.page([source.content(value, fetch) for source, value in pairs])
 
-    def saved_name(self, label: str) -> str:
-        return label if label in self.labels else self.aliases.get(label, label)
+    def page(self, contents: Sequence[Any]) -> Page:
+        return Page(self.sources, self.controls, contents)
 
-    def result_of(self, spans: Iterable[Span], text: str, id_prefix: str) -> list[Region]:
-        return [
-            {
-                "id": f"{id_prefix}{index}",
-                "from_name": self.from_name,
-                "to_name": self.to_name,
-                "type": "labels",
-                "value": {
-                    "start": span.start,
-                    "end": span.end,
-                    "text": text[span.start : span.end],
-                    "labels": [span.label],
-                },
-            }
-            | ({} if span.score is None else {"score": span.score})
-            for index, span in enumerate(spans)
-        ]
+    def split(self, example: Example) -> Iterator[Example]:
+        """A task's example as one for each of its texts, each with the labels that are on offer there."""
+        if len(self.sources) == 1:
+            yield example
+            return
+        start = 0
+        for source, text in zip(self.sources, example.text.split(TEXT_BREAK), strict=False):
+            offered = frozenset(label for one in self.controls if source.name in one.to_names for label in one.saved)
+            spans = (span for span in example.spans if start <= span.start < start + len(text))
+            shifted = tuple(Span(span.start - start, span.end - start, span.label) for span in spans)
+            yield Example(text, shifted, offered if example.labels is None else offered & example.labels)
+            start += len(text) + len(TEXT_BREAK)
+
+    def renamed_since(self, old: "Labeling") -> dict[str, str]:
+        """Labels that are still there, but that we now call something else."""
+        controls = {control.name: control for control in self.controls}
+        return {
+            label: controls[control.name].labels[spelling]
+            for control in old.controls
+            for spelling, label in control.labels.items()
+            if control.name in controls and controls[control.name].labels.get(spelling, label) != label
+        }
 
 
 @lru_cache(maxsize=64)
 def parse_config(config: str) -> Labeling:
     try:
-        root = ElementTree.fromstring(config)
+        tags = list(ElementTree.fromstring(config).iter())
     except (ParseError, ValueError) as error:
         raise SpanloopError(f"The labeling config is not valid XML ({error}).") from None
-    texts = {tag.get("name"): tag for tag in root.iter("Text") if tag.get("valueType", "text").lower() == "text"}
-    controls = list(root.iter("Labels"))
-    for control in controls:
-        text = texts.get(control.get("toName"))
-        key = None if text is None else re.fullmatch(r"\$([^$]+)", text.get("value", "").strip())
-        saved = {
-            tag.get("value"): tag.get("alias") or tag.get("value") for tag in control.iter("Label") if tag.get("value")
-        }
-        if key and saved and control.get("name"):
-            others = tuple(other.get("name") for other in controls if other is not control)
-            labels = tuple(dict.fromkeys(saved.values()))
-            return Labeling(control.get("name"), control.get("toName"), key[1], labels, saved, others)
-    raise SpanloopError(
-        "The labeling config has nothing to tag. It needs a Labels tag with at least one Label, "
-        "whose toName is a Text tag that holds the text itself (value=$text)."
+    for tag in tags:  # the editor ignores letter case in both
+        tag.tag, tag.attrib = tag.tag.lower(), {name.lower(): value for name, value in tag.attrib.items()}
+    sources = {
+        tag.get("name"): _source(tag) for tag in tags if tag.tag in KINDS and VARIABLE.search(tag.get("value", ""))
+    }
+    usable, ignored = [], []
+    for tag in tags:
+        if tag.tag in _CONTROLS and tag.get("name"):
+            if not _spellings(tag):
+                ignored.append(f"{tag.get('name')!r} lists no Label")
+            elif not sources.keys() & _targets(tag):
+                ignored.append(
+                    f"{tag.get('name')!r} marks no Text, HyperText or Paragraphs tag with a $key in its value"
+                )
+            else:
+                usable.append(tag)
+    if not usable:
+        reasons = "; ".join(ignored[:5]) or "it has no Labels, HyperTextLabels or ParagraphLabels tag"
+        raise SpanloopError(f"The labeling config has nothing to tag: {reasons}.")
+    uses = Counter(saved for tag in usable for saved in set(_spellings(tag).values()))
+    controls = tuple(_control(tag, {saved for saved, count in uses.items() if count > 1}) for tag in usable)
+    marked = {name for control in controls for name in control.to_names}
+    return Labeling(tuple(source for name, source in sources.items() if name in marked), controls, tuple(ignored))
+
+
+def _source(tag: Element) -> Source:
+    by_url = tag.get("valuetype", "").lower() == "url"
+    return Source(
+        name=tag.get("name", ""),
+        kind=tag.tag,
+        template=tag.get("value", ""),
+        by_url=by_url,
+        inline=tag.get("inline") == "true",
+        text_key=tag.get("textkey", "text"),
+        encoding=tag.get("encoding", "none"),
+        saves_text=tag.get("savetextresult", "no" if by_url else "yes") != "no",
+    )
+
+
+def _targets(tag: Element) -> list[str]:
+    return [name.strip() for name in tag.get("toname", "").split(",")]
+
+
+def _spellings(tag: Element) -> dict[str, str]:
+    """What Label Studio saves for each label's value: its alias, where it has one."""
+    return {value: label.get("alias") or value for label in tag.iter("label") if (value := label.get("value"))}
+
+
+def _control(tag: Element, shared: set[str]) -> Control:
+    name, spellings = tag.get("name", ""), _spellings(tag)
+    ours = {saved: f"{name}/{saved}" if saved in shared else saved for saved in spellings.values()}
+    return Control(
+        name=name,
+        to_names=tuple(_targets(tag)),
+        result_type=tag.tag,
+        several=tag.get("choice", "").lower() == "multiple",
+        labels={value: ours[saved] for value, saved in spellings.items()} | ours,
+        saved={label: saved for saved, label in ours.items()},
     )
 
 

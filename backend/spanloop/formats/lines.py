@@ -1,6 +1,6 @@
 """What the file readers take and give."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ class Document:
     spans: tuple[Span, ...] | None = None  # None if unlabelled; empty if it is known to have none
     extra: dict[str, Any] = field(default_factory=dict)  # the record's other fields, such as an id
     tokens: Offsets | None = field(default=None, compare=False)  # the file's own, if it has them
+    other_annotations: tuple[tuple[Span, ...], ...] = ()  # of the same text; they are kept, but not learned
 
 
 class LineError(SpanloopError):
@@ -27,19 +28,34 @@ class LineError(SpanloopError):
 class Line(NamedTuple):
     number: int  # from 1
     text: str
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except SpanloopError as error:
-            raise LineError(self.number, str(error)) from None
+    ending: str = "\n"
 
 
-def parse_each(lines: Iterable[Line], parse: Callable[[str], Document]) -> Iterator[Document]:
-    """One document for each line that is not empty."""
-    for line in lines:
-        if line.text.strip():
-            with line.blamed():
-                document = parse(line.text)
-            yield document
+class Record(NamedTuple):
+    line: int
+    fields: dict[str, Any]
+
+
+@contextmanager
+def blame(line: int) -> Iterator[None]:
+    try:
+        yield
+    except LineError:
+        raise
+    except SpanloopError as error:
+        raise LineError(line, str(error)) from None
+
+
+def fold(name: str) -> str:
+    """A column's or a key's name, however it was typed."""
+    return "_".join(name.lower().split())
+
+
+def find_column(wanted: str, names: Sequence[str], width: int, line: int) -> int:
+    """By its name, or by its number from 1."""
+    if fold(wanted) in (folded := list(map(fold, names))):
+        return folded.index(fold(wanted))
+    if wanted.isascii() and wanted.isdigit() and 1 <= int(wanted[:9]) <= width:
+        return int(wanted) - 1
+    choices = f"one of {list(names)[:20]}, or " if names else ""
+    raise LineError(line, f"There is no column {wanted[:50]!r}. Give {choices}a number from 1 to {width}.")

@@ -11,6 +11,7 @@ from spanloop.errors import SpanloopError
 from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import Labeling, parse_config, write_config
 from spanloop.formats.lines import Document
+from spanloop.formats.options import ReadOptions
 from spanloop.service.store import digest
 from spanloop.studio.client import Studio
 from spanloop.studio.records import StudioProject
@@ -31,8 +32,12 @@ class ProjectPlan:
     relabel: bool
 
     @classmethod
-    def read(cls, file: Path | None, file_format: str | None, labels: Sequence[str], relabel: bool) -> "ProjectPlan":
-        documents = [document for document in read_documents(file or SAMPLE, file_format) if document.text.strip()]
+    def read(cls, file: Path | None, reading: ReadOptions, labels: Sequence[str], relabel: bool) -> "ProjectPlan":
+        documents = [
+            document
+            for document in read_documents(file or SAMPLE, reading if file else ReadOptions())
+            if document.text.strip()
+        ]
         if not documents:
             raise SpanloopError(f"{file} holds no text. Give a file with at least one.")
         used = sorted({span.label for document in documents for span in document.spans or ()})
@@ -61,7 +66,7 @@ def ensure_project(studio: Studio, plan: ProjectPlan, say: Callable[[str], None]
         project = StudioProject.model_validate(studio.call("POST", "/api/projects/", body))
     labeling = parse_config(project.label_config)
     say(f"Project {project.id} has the labels {', '.join(labeling.labels)}.")
-    if missing := [label for label in plan.labels if labeling.saved_name(label) not in labeling.labels]:
+    if missing := [label for label in plan.labels if label not in labeling.controls[0].labels]:
         say(f"It was made without {', '.join(missing)}. Add labels under Settings > Labeling Interface.")
     if f"{source} {content}]" not in (description := project.description or ""):
         _import_missing(studio, project.id, labeling, plan.documents, say)
@@ -84,7 +89,9 @@ def _import_missing(
         if present[text] < 0:
             tasks.append({"data": document.extra | {labeling.data_key: text}})
             if document.spans is not None:
-                tasks[-1]["annotations"] = [{"result": labeling.result_of(document.spans, text, "imported-")}]
+                tasks[-1]["annotations"] = [
+                    {"result": labeling.read(tasks[-1]["data"]).result_of(document.spans, "imported-")}
+                ]
     done = 0
     for chunk in chunks(tasks, lambda task: len(task["data"][labeling.data_key]) + _TASK_WEIGHT, _IMPORT_CHARACTERS):
         studio.call("POST", f"/api/projects/{project_id}/import", chunk)

@@ -58,6 +58,10 @@ class Learner:
         forecaster: Forecaster | None = None,
         rng: np.random.Generator | None = None,
     ) -> None:
+        if isinstance(tagger, str) or isinstance(forecaster, str) or not isinstance(experts or {}, Mapping):
+            raise SpanloopError(
+                'Methods are named in the settings, as in settings=Settings(tagger="bert", strategy="a+b").'
+            )
         self.settings = settings or Settings.read()
         self.labels = list(dict.fromkeys(check_list(labels, "labels")))
         self.rng = rng or np.random.default_rng(self.settings.seed)
@@ -84,8 +88,11 @@ class Learner:
         return self.pick(size)
 
     def prelabel(self, key: int) -> list[Span]:
-        """The spans to show for a text. Its expert is rewarded by how many edits they need."""
-        tagger = self._current_tagger() if self.tagger.refits_at_once else self.tagger
+        """The spans to show for a text. Its expert is rewarded by how many edits they need.
+
+        A slow tagger is not refitted between the picks of a batch.
+        """
+        tagger = self.tagger if key in self.picks and not self.tagger.refits_at_once else self._current_tagger()
         [self.shown[key]] = tagger.prelabel([self._text(key)])
         return list(self.shown[key].spans)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from sqlalchemy import insert, update
 from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
+from spanloop.formats.sources import Fetch
 from spanloop.service.job_process import JobProcess
 from spanloop.service.model_calls import WorkerEncoder, WorkerTagger
 from spanloop.service.prelabels import log_prelabels
@@ -20,6 +21,7 @@ from spanloop.service.tables import Hint, Project, QueuedTask, Topic
 from spanloop.settings import Settings, read_params
 from spanloop.strategies import expert_names
 from spanloop.studio.client import Studio, StudioTimeout
+from spanloop.studio.text_files import TextFiles
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.features import shared_featurizer
@@ -61,13 +63,18 @@ class Backend:
             raise SpanloopError(f"extra_params: {error}") from None
         project = self.project(studio_id, created, label_config)
         if not project.active or params != project.params:
-            self.store.update(project.id, active=True, params=params)
+            self.store.update(project.id, active=True, missing_since=None, params=params)
         if not project.queue_title or (label_config, params) != (project.label_config, project.params):
             self.hint(project, Topic.PROJECT, [None])
         return project.model_version
 
     def tagger(self, project: Project) -> Tagger | WorkerTagger | None:
         return self._open(folder) if (folder := self.store.served_model(project)) else None
+
+    def fetcher(self) -> Fetch:
+        """For one request. It is made when a text is first fetched, as most projects never need it."""
+        files = cache(lambda: TextFiles(self.settings, Studio(self.settings)))
+        return lambda address: files().fetch(address)
 
     def hint(self, project: Project, topic: Topic, subjects: Sequence[int | None]) -> None:
         with self.store.begin() as db:
@@ -107,28 +114,29 @@ class LiveProject:
 
         `adjust` takes a text and the model's spans, and returns the spans to show.
         """
-        project, now, texts = self.project, time.time(), {}
+        project, now, pages = self.project, time.time(), {}
+        fetch = self.backend.fetcher()
         for index, task in enumerate(tasks):
             try:
-                texts[index] = project.labeling.text_of(task["data"])
+                pages[index] = project.labeling.read(task["data"], fetch)
             except SpanloopError as error:
                 logger.warning("Project %d, task %s: %s", project.studio_id, task["id"], error)
         try:
-            tagger = self.backend.tagger(project)
-            tagged = dict(zip(texts, tagger.prelabel(list(texts.values())), strict=True)) if tagger else {}
+            tagger, texts = self.backend.tagger(project), [page.text for page in pages.values()]
+            tagged = dict(zip(pages, tagger.prelabel(texts), strict=True)) if tagger else {}
         except SpanloopError as error:
             logger.error("Project %d: no pre-labels. %s", project.studio_id, error)
             tagged = {}
         if adjust:
-            for index, text in texts.items():
+            for index, page in pages.items():
                 spans, doubt = tagged.get(index, Prelabels.none())
-                tagged[index] = Prelabels(list(adjust(text, list(spans))), doubt)
+                tagged[index] = Prelabels(list(adjust(page.text, list(spans))), doubt)
         predictions: list[Any] = [[] for _ in tasks]
         with self.backend.store.begin() as db:
             for index, prelabels in tagged.items():
                 predictions[index] = {
                     "model_version": project.model_version,
-                    "result": log_prelabels(db, project, tasks[index]["id"], texts[index], prelabels, now),
+                    "result": log_prelabels(db, project, tasks[index]["id"], pages[index], prelabels, now),
                     "score": min((span.score or 0 for span in prelabels.spans), default=None),
                 }
             # Several tasks at once are a bulk action, and on nobody's screen.

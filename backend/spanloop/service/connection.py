@@ -101,7 +101,9 @@ def _remember(store: Store, project: Project, remote: StudioProject, ours: Studi
 
 def _wire(store: Store, studio: Studio, project: Project, backend: StudioBackend) -> None:
     wiring.wire(studio, project.studio_id, backend, store.settings.credentials)
-    store.update(project.id, active=True, backend_id=backend.id, queue_title=backend.title, notice=None)
+    store.update(
+        project.id, active=True, missing_since=None, backend_id=backend.id, queue_title=backend.title, notice=None
+    )
 
 
 def _hindrance(studio: Studio, project: Project, backends: list[StudioBackend], ours: StudioBackend) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from sqlalchemy import ColumnElement, Select, and_, select
 from sqlalchemy.orm import Session
 
+from spanloop.formats.page import Page
 from spanloop.learning.picks import Pick
 from spanloop.learning.pool import Entry
 from spanloop.service.store import Store
@@ -41,6 +42,11 @@ def examples(db: Session, project: Project) -> dict[int, Example]:
         task_id: Example(texts[task_id], tuple(answer.spans), frozenset(answer.labels))
         for task_id, answer in answers(db, project.id).items()
     }
+
+
+def page(db: Session, project: Project, task_id: int) -> Page | None:
+    task = db.get(Task, (project.id, task_id))
+    return None if task is None or task.problem else project.labeling.page(task.contents or [task.text])
 
 
 def picks(db: Session, project_id: int) -> dict[int, Pick]:

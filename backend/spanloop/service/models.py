@@ -3,10 +3,9 @@
 import logging
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from spanloop.errors import SpanloopError
 from spanloop.learning.learner import Learner
 from spanloop.service import history
 from spanloop.service.fit_process import FitProcess
@@ -15,6 +14,7 @@ from spanloop.service.store import Store, digest
 from spanloop.service.tables import TRAINING, Project
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
+from spanloop.text.spans import Example
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +44,13 @@ class Models:
     def training(self) -> bool:
         return self._running is not None
 
-    def prepare(self, texts: Iterable[str]) -> Iterator[None]:
+    def prepare(self, examples: Mapping[int, Example]) -> Iterator[None]:
         """Keep a fit in this process short. One in a process of its own can take its time."""
         if self._wanted.refits_at_once:
-            yield from self._wanted(self._learner.settings).prepare(texts)
+            learned = self._learner.examples if type(self._learner.tagger) is self._wanted else {}
+            yield from self._wanted(self._learner.settings).prepare(
+                examples[key].text for key in examples.keys() - learned
+            )
 
     def refit(self, project: Project) -> None:
         """Fit and publish, or begin to, unless the served model has learned exactly these examples."""
@@ -65,7 +68,7 @@ class Models:
             self._fit_here(project, fit)
         elif not (self._running or self._failed):
             parent = self._store.model_folder(project, 0).parent
-            self._running = fit, FitProcess(learner.settings, list(learner.examples.values()), learner.labels, parent)
+            self._running = fit, FitProcess(learner.settings, self._texts(project), learner.labels, parent)
 
     def collect(self) -> bool:
         """Publish the slow fit if it has ended, and say whether it had."""
@@ -78,7 +81,10 @@ class Models:
             # Opened first, so that /predict never waits for it.
             self._learner.tagger = hold_model(folder, self._learner.settings)
             self._publish(project, fit)
-        except SpanloopError as error:
+            if self._learner.tagger.uses_all_cores:
+                # Reading them all again would take minutes. They come back as it reads, and a round uses what is ready.
+                self._learner.working_set.members = {}
+        except Exception as error:  # a user's tagger may raise anything
             self._failed = replace(fit, began=time.monotonic())
             self.failure = f"The last fit failed, so the model has not changed. {error}"
             logger.error("Project %d: %s", project.studio_id, self.failure)
@@ -103,7 +109,7 @@ class Models:
             if manifest.encoder == self._learner.settings.encoder:
                 opened = catalog.load if manifest.tagger == catalog.DEFAULT else held_model
                 self._learner.tagger = opened(folder, self._learner.settings)
-        except SpanloopError as error:
+        except Exception as error:  # a user's tagger may raise anything
             logger.warning("Project %d: %s Refitting.", self._project.studio_id, error)
 
     def _plan(self, project: Project) -> _Fit:
@@ -111,25 +117,34 @@ class Models:
         with self._store.begin() as db:
             learner.examples = history.examples(db, project)
         learner.labels = list(project.labeling.labels)
-        lessons = [
-            (key, digest(example.text), example.spans, sorted(example.labels or ()))
-            for key, example in sorted(learner.examples.items())
-            if example.text.strip()
-        ]
+        lessons = sorted((digest(one.text), one.spans, sorted(one.labels or ())) for one in self._texts(project))
         recipe = catalog.find_tagger(settings.tagger), settings.encoder, settings.features, settings.entity_model
-        return _Fit(recipe, digest(repr((recipe, learner.labels, lessons))) if lessons else None, len(learner.examples))
+        return _Fit(
+            recipe,
+            digest(repr((recipe, learner.labels, sorted(learner.examples), lessons))) if lessons else None,
+            len(learner.examples),
+        )
+
+    def _texts(self, project: Project) -> list[Example]:
+        """Those that can teach something: each has words, and had one of today's labels on offer."""
+        parts = (part for example in self._learner.examples.values() for part in project.labeling.split(example))
+        return [
+            part
+            for part in parts
+            if part.text.strip() and not set(project.labeling.labels).isdisjoint(part.labels or ())
+        ]
 
     def _fit_here(self, project: Project, fit: _Fit) -> None:
         learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)
         self._store.update(project.id, phase=TRAINING)
-        release_model(folder)
         if type(learner.tagger) is not self._wanted or not self._wanted.refits_at_once:
             learner.tagger = self._wanted(learner.settings)
         if fit.fingerprint or learner.tagger.trained:
-            learner.refit()
+            learner.tagger.fit(self._texts(project), learner.labels)
         if learner.tagger.trained:
             catalog.save(learner.tagger, folder)
         self._publish(project, fit)
+        release_model(folder)
 
     def _publish(self, project: Project, fit: _Fit) -> None:
         # Readers learn of the folder only from this commit, so they never see half a model.

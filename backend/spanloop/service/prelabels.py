@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy.orm import Session
 
-from spanloop.formats.labeling import Region
+from spanloop.formats.page import Page, Region
 from spanloop.service.store import digest
 from spanloop.service.tables import Prelabel, Project, QueuedTask
 from spanloop.studio.records import StudioAnnotation, StudioPrediction
@@ -16,24 +16,29 @@ _REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
 
 
 def log_prelabels(
-    db: Session, project: Project, task_id: int, text: str, prelabels: Prelabels, served_at: float | None
+    db: Session,
+    project: Project,
+    task_id: int,
+    page: Page,
+    prelabels: Prelabels,
+    served_at: float | None,
+    version: str | None = None,
 ) -> list[Region]:
     """Log the spans, and return them as a Label Studio result."""
     pick = db.get(QueuedTask, (project.id, task_id))
     entry = Prelabel(
         project_id=project.id,
         task_id=task_id,
-        model_version=project.model_version,
-        text_hash=digest(text),
-        # The model may be a moment behind the config.
-        spans=[span for span in prelabels.spans if span.label in project.labeling.labels],
+        model_version=version or project.model_version,
+        text_hash=digest(page.text),
+        spans=page.showable(prelabels.spans),
         doubt=prelabels.doubt,
         picked_by=pick.picked_by if pick else None,
         served_at=served_at,
     )
     db.add(entry)
     db.flush()
-    return project.labeling.result_of(entry.spans, text, f"sl{entry.id}-")
+    return page.result_of(entry.spans, f"sl{entry.id}-")
 
 
 def find_shown(

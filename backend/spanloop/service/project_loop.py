@@ -8,23 +8,23 @@ import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 
 from spanloop.errors import SpanloopError
-from spanloop.formats.labeling import parse_config
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.learner import Learner
 from spanloop.service import history
+from spanloop.service.config_changes import adopt_config
 from spanloop.service.connection import check_wiring
 from spanloop.service.mirror import Mirror
 from spanloop.service.models import Models
 from spanloop.service.queueing import Queue
+from spanloop.service.removal import suspend
 from spanloop.service.store import Store
-from spanloop.service.tables import FAILING, IDLE, TRAINING, Annotation, Hint, Project, Task, Topic
+from spanloop.service.tables import FAILING, IDLE, TRAINING, Annotation, Hint, Project, Topic
 from spanloop.settings import PROJECT_SETTINGS
 from spanloop.strategies import find_experts
-from spanloop.studio.client import Studio
-from spanloop.studio.records import StudioProject
+from spanloop.studio.client import NoSuchProject, Studio
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ class ProjectLoop:
         self._queue = Queue(store, studio, project.id, self._learner)
         self._jobs: dict[str, Iterator[None]] = {}
         self._verified = False  # that this Label Studio holds the project we know by that number
+        self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
@@ -64,7 +65,8 @@ class ProjectLoop:
             elif hints and SYNCING not in self._jobs:
                 self._next_sync = 0
             if self._verified and self._models.collect():
-                self._jobs.pop(ENCODING, None)  # it was reading with the last model
+                for reading_with_the_last_model in QUEUEING, ENCODING:
+                    self._jobs.pop(reading_with_the_last_model, None)
                 self._learn(self._store.project(self._id), refit=True)
             if self._next_sync <= began and SYNCING not in self._jobs:
                 self._jobs[SYNCING] = self._sync()
@@ -101,14 +103,21 @@ class ProjectLoop:
 
     def _sync(self) -> Iterator[None]:
         self._next_sync = time.monotonic() + self._store.settings.sync_seconds
-        remote, now = self._studio.project_and_time(self._studio_id)
+        try:
+            remote, now = self._studio.project_and_time(self._studio_id)
+        except NoSuchProject:
+            self._jobs.pop(QUEUEING, None)
+            suspend(self._store, self._store.project(self._id))
+            return
         project = self._store.project(self._id)
         self._verified = remote.created == project.created
         if not self._verified:
             raise SpanloopError(
                 f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
             )
-        self._adopt_config(project, remote)
+        if remote.label_config != project.label_config:
+            with self._store.begin() as db:
+                adopt_config(db, project, remote.label_config)
         self._adopt_settings(project)
         if not check_wiring(self._store, self._studio, project, remote):
             # The first /setup comes before Label Studio has saved the backend.
@@ -116,27 +125,16 @@ class ProjectLoop:
             return
         yield
         mirror = Mirror(self._store, self._studio, self._store.project(self._id))
-        yield from mirror.sync(now)
+        yield from mirror.sync(now, retry_all=not self._synced)
+        self._synced = True
         with self._store.begin() as db:
             queued = [pick.task_id for pick in history.open_picks(db, self._id)]
         yield from mirror.refresh(queued)
         with self._store.begin() as db:
             examples = history.examples(db, self._store.project(self._id))
         # Thousands of existing annotations take minutes to encode, which other projects should not wait for.
-        unlearned = examples.keys() - self._learner.examples.keys()
-        yield from self._models.prepare(examples[key].text for key in unlearned)
+        yield from self._models.prepare(examples)
         self._learn(self._store.project(self._id), refit=True)
-
-    def _adopt_config(self, project: Project, remote: StudioProject) -> None:
-        if remote.label_config == project.label_config:
-            return
-        new, old = parse_config(remote.label_config), project.labeling
-        with self._store.begin() as db:
-            db.execute(update(Project).filter_by(id=self._id).values(label_config=remote.label_config))
-            if (new.data_key, new.from_name, new.aliases) != (old.data_key, old.from_name, old.aliases):
-                # Texts and spans may read differently now, so all count as changed.
-                db.execute(update(Project).filter_by(id=self._id).values(synced_until=None))
-                db.execute(update(Task).filter_by(project_id=self._id).values(updated_at=0))
 
     def _adopt_settings(self, project: Project) -> None:
         learner, settings = self._learner, self._store.settings.for_project(project.params)

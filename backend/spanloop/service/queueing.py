@@ -140,7 +140,9 @@ class Queue:
         if prelabelled and self._learner.tagger.trained:
             [prelabels] = self._learner.tagger.prelabel([text])
             with self._store.begin() as db:
-                result = log_prelabels(db, project, pick.task_id, text, prelabels, served_at=None)
+                # The text may have changed during a pause.
+                if (page := history.page(db, project, pick.task_id)) and page.text == text:
+                    result = log_prelabels(db, project, pick.task_id, page, prelabels, served_at=None)
         try:
             write_row(self._studio, pick.task_id, project.queue_title, pick.score, result)
         except StudioError:

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
+from spanloop.learning.caveats import caveats
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.picks import settled_rounds
 from spanloop.service import history
 from spanloop.service.job_process import worker_is_running
+from spanloop.service.removal import purge_time
 from spanloop.service.store import Store
 from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
 from spanloop.strategies import expert_names
 from spanloop.taggers import catalog
-from spanloop.text.spans import count_overlaps
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,17 @@ def find_projects(store: Store, studio_id: int | None) -> list[Project]:
 
 
 def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation], tagger: str) -> Iterator[str]:
-    """People's work that the model cannot use."""
+    """People's work that the model cannot use as it is."""
     labeling = project.labeling
-    if labeling.ignored:
-        yield f"Only the Labels tag {labeling.from_name!r} is learned, and not {list(labeling.ignored)}."
+    yield from (f"The tag {reason}, so it is left alone." for reason in labeling.ignored)
     if unknown := {span.label for answer in answers.values() for span in answer.spans} - set(labeling.labels):
         yield f"Annotations use labels that the config lacks, which are not learned: {sorted(unknown)}."
-    if catalog.drops_overlaps(tagger) and (overlaps := sum(count_overlaps(one.spans) for one in answers.values())):
-        yield f"{overlaps} span(s) overlap another. Of each such group, the longest is learned."
+    if misplaced := {task_id: answer.misplaced for task_id, answer in answers.items() if answer.misplaced}:
+        yield (
+            f"{sum(misplaced.values())} span(s), such as in task {min(misplaced)}, do not lie within their text. "
+            "Only the part that does is learned."
+        )
+    yield from caveats({f"task {key}": example for key, example in history.examples(db, project).items()}, tagger)
     answered = history.task_ids_with(Kind.ANSWER, project.id)
     if outdated := set(db.scalars(answered)) - answers.keys():
         yield (
@@ -74,6 +79,8 @@ def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation],
 
 
 def _phase(store: Store, project: Project) -> str:
+    if due := purge_time(store, project):
+        return f"deleted in Label Studio; its data here is kept until {date.fromtimestamp(due)}"
     if not project.active:
         return "disconnected"
     return project.phase if worker_is_running(store.settings) else "backend not running"

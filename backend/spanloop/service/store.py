@@ -54,11 +54,22 @@ class Store:
         with self.begin() as db:
             db.execute(update(Project).filter_by(id=project_id).values(**values))
 
+    def compact(self) -> None:
+        """Rewrite the files, so that nothing of deleted rows stays in them."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def model_folder(self, project: Project, fits: int) -> Path:
         return self.settings.folder("models") / f"{project.studio_id}-{project.tag}" / str(fits)
 
     def served_model(self, project: Project) -> Path | None:
         return self.model_folder(project, project.fits) if project.fingerprint else None
+
+    def trained_model(self, project: Project) -> Path:
+        if folder := self.served_model(project):
+            return folder
+        raise SpanloopError(f"Project {project.studio_id} has no model yet. Annotate a task while the backend runs.")
 
     def _migrate(self) -> None:
         with FileLock(self.folder / "migration.lock"), self.engine.connect() as connection:

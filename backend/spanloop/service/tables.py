@@ -33,6 +33,9 @@ RESERVE = "reserve"
 # The phases of a project that others act on.
 IDLE, TRAINING, FAILING = "idle", "training", "waiting to retry"
 
+# An annotation's `text_hash` while its text is read anew, after a change of config that did not move its spans.
+CARRIED_OVER = ""
+
 
 class Kind(StrEnum):
     ANSWER = "answer"
@@ -96,6 +99,7 @@ class Project(Table):
     applied_settings: Mapped[dict[str, Any] | None]
 
     active: Mapped[bool] = mapped_column(default=True)
+    missing_since: Mapped[float | None]  # when it was found to be deleted in Label Studio
     backend_id: Mapped[int | None]  # set once the wiring is finished
     queue_title: Mapped[str | None]  # the version of queue rows; None while the order is not ours to set
     previous_settings: Mapped[dict[str, Any] | None]
@@ -134,7 +138,10 @@ class Task(Table):
     updated_at: Mapped[float]
     problem: Mapped[str | None]
     text_hash: Mapped[str]
-    text: Mapped[str]  # last, so that reading the other columns never walks through a long text
+    origin: Mapped[str]  # of a fetched text: a hash of its address and of how the config reads it
+    # Last, so that reading the other columns never walks through a long text.
+    text: Mapped[str]
+    contents: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))  # None if they are just the text
 
 
 class Annotation(Table):
@@ -148,6 +155,7 @@ class Annotation(Table):
     kind: Mapped[Kind] = mapped_column(String)
     ground_truth: Mapped[bool]
     spans: Mapped[list[Span]]
+    misplaced: Mapped[int]  # regions that do not lie within the text
     # The text and the labels on offer when it was last saved.
     text_hash: Mapped[str]
     labels: Mapped[list[str]]

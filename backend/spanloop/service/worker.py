@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -15,6 +16,7 @@ from spanloop.logs import start_logging
 from spanloop.service.job_process import worker_lock
 from spanloop.service.model_calls import answer
 from spanloop.service.project_loop import ProjectLoop
+from spanloop.service.removal import sweep
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project
 from spanloop.settings import Settings
@@ -25,12 +27,14 @@ logger = logging.getLogger("spanloop.worker")
 
 # Hints from other processes, such as `spanloop connect`, come with no wake-up.
 _POLL_SECONDS = 2
+_SYNCS_A_SWEEP = 10
 _HINTS_AT_ONCE = 1000
 
 
 def run(store: Store, studio: Studio, woken: threading.Event) -> None:
     """Give the projects turns, for ever."""
     loops: dict[int, ProjectLoop] = {}
+    next_sweep = 0.0
     while True:
         woken.clear()
         with store.begin() as db:
@@ -38,6 +42,12 @@ def run(store: Store, studio: Studio, woken: threading.Event) -> None:
         for disconnected in loops.keys() - {project.id for project in projects}:
             loops[disconnected].close()
         loops = {project.id: loops.get(project.id) or ProjectLoop(store, studio, project) for project in projects}
+        if next_sweep <= time.monotonic():
+            next_sweep = time.monotonic() + _SYNCS_A_SWEEP * store.settings.sync_seconds
+            try:
+                sweep(store, studio)
+            except Exception as error:
+                logger.warning("Cannot check for deleted projects. %s", error)
         rest: float = _POLL_SECONDS
         for project_id, loop in loops.items():
             with store.begin() as db:

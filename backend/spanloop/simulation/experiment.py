@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import get_args
 
 import joblib
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.lines import Document
-from spanloop.settings import Settings
-from spanloop.simulation.corpus import Protocol, Split, filter_tokens, labelled, split
+from spanloop.names import find_name
+from spanloop.settings import ForecasterName, Settings
+from spanloop.simulation.corpus import Gold, Protocol, Split, filter_tokens, labelled, split
 from spanloop.simulation.replay import replay, supervised
-from spanloop.simulation.results import Curve, Results
+from spanloop.simulation.results import BASELINE, Curve, Results
 from spanloop.strategies import find_experts, uses_vectors
 from spanloop.taggers import catalog
 from spanloop.taggers.features import chunks
-from spanloop.text.tags import POS_SHARE, labelled_share
+from spanloop.text.tags import are_parts_of_speech
 
 # Called with an activity, the steps done and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -36,21 +38,24 @@ def plan(
     """Check the request, and split the corpus. A name is a strategy, or STRATEGY@FORECASTER."""
     settings = settings.model_copy(update={"budget": protocol.budget})
     catalog.tagger_class(settings.tagger)
-    rivals = {name: _rival(name, settings) for name in names}
+    rivals = {BASELINE if name.strip().lower() == BASELINE else name: _rival(name, settings) for name in names}
     corpus = list(labelled(documents))
     if settings.preset == "paper" and not keep_all_tokens:
-        pos = labelled_share(gold.example for gold in corpus) >= POS_SHARE
+        pos = are_parts_of_speech((gold.example for gold in corpus), _labels(corpus))
         corpus = [filter_tokens(gold, pos) for gold in corpus]
-    if not (labels := sorted({span.label for gold in corpus for span in gold.spans})):
+    if not (labels := _labels(corpus)):
         raise SpanloopError('The corpus has no spans. Give CoNLL, or JSONL with a "spans" list on each line.')
     return Plan(settings, rivals, protocol, labels, split(corpus, protocol, settings.seed))
 
 
+def _labels(corpus: Iterable[Gold]) -> list[str]:
+    return sorted({span.label for gold in corpus for span in gold.spans})
+
+
 def _rival(name: str, settings: Settings) -> Settings:
     strategy, _, forecaster = name.partition("@")
-    rival = Settings.read(
-        **settings.model_dump() | {"strategy": strategy, "forecaster": forecaster or settings.forecaster}
-    )
+    forecaster = find_name(forecaster.strip() or settings.forecaster, get_args(ForecasterName), "forecaster")
+    rival = Settings.read(**settings.model_dump() | {"strategy": strategy, "forecaster": forecaster})
     find_experts(rival)
     return rival
 

@@ -68,9 +68,11 @@ def uses_vectors(experts: Iterable[Strategy]) -> bool:
 
 def score(name: str, expert: Strategy, candidates: Candidates, rng: np.random.Generator) -> Doubles:
     scores = np.asarray(expert(candidates, rng))
-    if scores.shape != (len(candidates),) or scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
+    rule = "It must give one finite number for each candidate."
+    if scores.shape != (len(candidates),):
         raise SpanloopError(
-            f"The strategy {name!r} gave {scores.size} value(s) for {len(candidates)} candidates. "
-            "It must give one finite number for each."
+            f"The strategy {name!r} gave {scores.size} value(s) for {len(candidates)} candidates. {rule}"
         )
+    if scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
+        raise SpanloopError(f"The strategy {name!r} gave a value that is NaN, infinite or no number. {rule}")
     return scores.astype(np.float64)

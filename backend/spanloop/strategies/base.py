@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from spanloop.errors import SpanloopError
 from spanloop.strategies.similarity import Cosine, Jaccard, Similarity
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.chain import Doubles, Floats
@@ -54,6 +55,11 @@ class Candidates:
             self._embeddings += self._embed(chunk) if embed else []
             self.readings += tagger.read(chunk) if tagger.trained else []
         self.words = np.array([len(hashes) for hashes in self.word_hashes])
+        if tagger.trained and [len(reading.doubt) for reading in self.readings] != self.words.tolist():
+            raise SpanloopError(
+                f"{type(tagger).__name__}.read must give one reading for each text, "
+                "with one doubt for each word that spanloop.find_words finds."
+            )
         self._task_words = self.words if task_words is None else np.array(task_words)
 
     def __len__(self) -> int:

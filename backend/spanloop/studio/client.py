@@ -35,10 +35,12 @@ class StudioTimeout(StudioError):
     pass
 
 
+class NoSuchProject(StudioError):
+    pass
+
+
 class _TokenAuth(httpx.Auth):
     """A legacy token is sent as it is. A personal one is a JWT, which buys access tokens that last minutes."""
-
-    requires_response_body = True
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url, token
@@ -55,7 +57,7 @@ class _TokenAuth(httpx.Auth):
             "POST", f"{self._url}/api/token/refresh/", json={"refresh": self._token}, extensions=request.extensions
         )
         if response.is_success:
-            self._header = request.headers["Authorization"] = f"Bearer {response.json()['access']}"
+            self._header = request.headers["Authorization"] = f"Bearer {json.loads(response.read())['access']}"
             yield request
 
 
@@ -64,7 +66,7 @@ class Studio:
         self.url, token = settings.studio_access()
         self._retries = retries
         local = is_loopback(httpx.URL(self.url).host)
-        self._http = httpx.Client(
+        self.http = httpx.Client(
             base_url=self.url,
             auth=_TokenAuth(self.url, token),
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
@@ -92,7 +94,7 @@ class Studio:
             response = self._send("GET", f"/api/projects/{project_id}/", None, {})
         except StudioError as error:
             if error.status == 404:
-                raise StudioError(
+                raise NoSuchProject(
                     f"There is no project {project_id} at {self.url}. Check the number, and LABEL_STUDIO_URL.", 404
                 ) from None
             raise
@@ -108,8 +110,11 @@ class Studio:
         found = map(StudioWebhook.model_validate, self.call("GET", "/api/webhooks/", project=project_id))
         return [webhook for webhook in found if webhook.url == backend.webhook_url]
 
-    def count_tasks(self, project_id: int) -> int:
-        return self.call("GET", "/api/tasks/", project=project_id, include="id", page_size=1, **_AS_STORED)["total"]
+    def count_tasks(self, project_id: int, *conditions: dict[str, object]) -> int:
+        query = json.dumps({"filters": {"conjunction": "and", "items": conditions}})
+        return self.call(
+            "GET", "/api/tasks/", project=project_id, include="id", page_size=1, query=query, **_AS_STORED
+        )["total"]
 
     def tasks(self, project_id: int, ids: Collection[int]) -> list[StudioTask]:
         """Those that still exist, with annotations and predictions. Fetching one by its URL would call /predict."""
@@ -123,15 +128,10 @@ class Studio:
 
     def list_tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[StudioTask]]:
         if changed_since is None:
-            return self._pages(project_id)
-        return self._pages(project_id, _filter("updated_at", "Datetime", "greater", f"{changed_since:%FT%T.%fZ}"))
+            return self.pages(project_id)
+        return self.pages(project_id, _filter("updated_at", "Datetime", "greater", f"{changed_since:%FT%T.%fZ}"))
 
-    def list_unlabelled(self, project_id: int, model_version: str) -> Iterator[list[StudioTask]]:
-        """Those with a prediction of that version."""
-        predicted = _filter("predictions_model_versions", "List", "contains", [model_version])
-        return self._pages(project_id, predicted, _filter("total_annotations", "Number", "equal", 0))
-
-    def _pages(self, project_id: int, *conditions: dict[str, object]) -> Iterator[list[StudioTask]]:
+    def pages(self, project_id: int, *conditions: dict[str, object]) -> Iterator[list[StudioTask]]:
         """In order of id. Each page begins after the last id, so that deletions meanwhile cannot hide a task."""
         last_id, size = 0, 100
         while True:
@@ -163,7 +163,7 @@ class Studio:
 
     def _send_once(self, method: str, path: str, body: Any, params: dict[str, Any]) -> httpx.Response:
         try:
-            response = self._http.request(method, path, json=body, params=params)
+            response = self.http.request(method, path, json=body, params=params)
         except httpx.ReadTimeout:
             raise StudioTimeout(f"Label Studio at {self.url} (LABEL_STUDIO_URL) did not answer in time.") from None
         except (httpx.TransportError, ValueError, KeyError) as error:
@@ -197,6 +197,14 @@ class Studio:
             detail = response.reason_phrase
         request, plain = response.request, re.sub("<a href.*?backend[.] ", "", str(detail)[:1000])
         return f"Label Studio answered {response.status_code} to {request.method} {request.url.path}: {plain}"
+
+
+def unlabelled(model_versions: Collection[str], predicted: bool) -> list[dict[str, object]]:
+    """Conditions for tasks with no annotation, and with or without a prediction of one of these versions."""
+    return [
+        _filter("predictions_model_versions", "List", "contains" if predicted else "not_contains", [*model_versions]),
+        _filter("total_annotations", "Number", "equal", 0),
+    ]
 
 
 def _filter(field: str, kind: str, operator: str, value: object) -> dict[str, object]:

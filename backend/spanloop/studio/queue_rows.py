@@ -3,8 +3,8 @@
 A row may be on someone's screen, and deleting it would make their Submit fail. So none is ever deleted.
 """
 
-from spanloop.formats.labeling import Region
-from spanloop.studio.client import Studio
+from spanloop.formats.page import Region
+from spanloop.studio.client import Studio, unlabelled
 
 LAST_SCORE = 1.0
 RETIRED = "spanloop-retired"
@@ -23,7 +23,7 @@ def write_row(studio: Studio, task_id: int, title: str, score: float, result: li
 
 def retire_rows(studio: Studio, project_id: int, title: str) -> None:
     """Empty the queue. The rows of labelled tasks order nothing, and stay."""
-    for page in studio.list_unlabelled(project_id, title):
+    for page in studio.pages(project_id, *unlabelled([title], predicted=True)):
         for task in studio.tasks(project_id, [task.id for task in page]):
             for row in task.predictions:
                 if row.model_version == title:

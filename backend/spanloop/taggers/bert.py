@@ -17,8 +17,9 @@ from spanloop.taggers.fine_tuning import Network
 from spanloop.taggers.readings import IndependentTags, Reading
 from spanloop.taggers.spelling import MEMORY_WORDS, spell
 from spanloop.taggers.weight_files import read_weights, write_weights
+from spanloop.text.layers import relations
 from spanloop.text.overlapping_tags import spans_of, targets
-from spanloop.text.spans import Example, count_overlaps
+from spanloop.text.spans import Example
 from spanloop.text.tags import TagScheme
 from spanloop.text.words import is_spoken, split_words
 
@@ -82,7 +83,7 @@ class Bert(Tagger):
             return
         network = Network(self.settings.encoder, scheme.size - 1, for_training=True)
         network.learn(windows, wanted, self.settings.seed, self.on_progress)
-        self._model = _Model(network, scheme, any(count_overlaps(example.spans) for example in examples))
+        self._model = _Model(network, scheme, overlaps=bool(relations(examples, labels)))
 
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
         if self._model:
@@ -103,10 +104,10 @@ class Bert(Tagger):
     def save(self, folder: Path) -> None:
         model = self._model
         assert model is not None
-        write_weights(folder / "bert.safetensors", model.network.arrays(), model.scheme, overlaps=model.overlaps)
+        write_weights(folder / "bert.safetensors", model.network.arrays(), [model.scheme], overlaps=model.overlaps)
 
     def restore(self, folder: Path) -> None:
-        arrays, scheme, facts = read_weights(folder / "bert.safetensors")
+        arrays, [scheme], facts = read_weights(folder / "bert.safetensors")
         network = Network(self.settings.encoder, scheme.size - 1)
         network.restore(arrays)
         self._model = _Model(network, scheme, facts["overlaps"])

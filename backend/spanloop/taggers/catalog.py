@@ -38,10 +38,6 @@ def find_tagger(name: str) -> str:
     return DEFAULT if name == "auto" else name
 
 
-def drops_overlaps(name: str) -> bool:
-    return find_tagger(name) in (DEFAULT, "crfsuite")
-
-
 def tagger_class(name: str) -> type[Tagger]:
     name = find_tagger(name)
     found = import_object(TAGGERS.get(name, name), "tagger")

@@ -1,4 +1,4 @@
-"""The neural CRF's training objective: the likelihood of the allowed tags, with an L2 penalty."""
+"""The neural CRF's training objective: the likelihood of the annotated tags, with an L2 penalty."""
 
 from collections.abc import Sequence
 
@@ -33,8 +33,8 @@ class Objective:
         self._spelling = look_up(words.spelling, self._vocabulary) * np.float32(SPELLING_VALUE)
         self._splits = np.cumsum([dimensions, len(self._vocabulary), 1])
         pairs = zip(examples, features, strict=True)
-        allowed = np.concatenate([scheme.allowed_tags(example, text.words) for example, text in pairs])
-        self._mask = np.where(allowed, np.float32(0), np.float32(-np.inf))
+        tags = np.concatenate([scheme.tags(example.spans, text.words) for example, text in pairs])
+        self._mask = np.where(tags[:, None] == np.arange(scheme.size), np.float32(0), np.float32(-np.inf))
 
         mass = [squares * self._scale[:, 0] ** 2, uses * SPELLING_VALUE**2, [count * SPELLING_VALUE**2]]
         mass.append(np.full(scheme.size + 1, count / scheme.size))

@@ -18,7 +18,7 @@ from spanloop.taggers.readings import Reading, read_chains
 from spanloop.taggers.spelling import Hashes, spell
 from spanloop.taggers.weight_files import read_weights, write_weights
 from spanloop.text.spans import Example
-from spanloop.text.tags import POS_SHARE, Tags, TagScheme, labelled_share
+from spanloop.text.tags import Tags, TagScheme
 
 HYPERPARAMETERS = {"c1": 0.1, "c2": 0.01, "max_iterations": 200, "feature.possible_transitions": True}
 
@@ -46,9 +46,8 @@ class CRFsuite(Tagger):
         # Given no words, CRFsuite writes an empty model, which crashes the process that opens it.
         if not (examples := [example for example in examples if len(spell(example.text).words)]):
             return
-        chosen = self.settings.features
-        pos = labelled_share(examples) >= POS_SHARE if chosen == "auto" else chosen == "pos"
-        self._scheme = TagScheme.of(examples, labels)
+        self._scheme, chosen = TagScheme.of(examples, labels), self.settings.features
+        pos = self._scheme.every_word if chosen == "auto" else chosen == "pos"
         self._frequencies = Frequencies.of([example.text for example in examples]) if pos else None
         tags = [self._scheme.tags(example.spans, spell(example.text).words) for example in examples]
         features = self.features([example.text for example in examples])
@@ -77,10 +76,10 @@ class CRFsuite(Tagger):
 
     def save(self, folder: Path) -> None:
         arrays = vars(self._weights) | (vars(self._frequencies) if self._frequencies else {})
-        write_weights(folder / "crfsuite.safetensors", arrays, self._scheme, entity_model=self._entity_model)
+        write_weights(folder / "crfsuite.safetensors", arrays, [self._scheme], entity_model=self._entity_model)
 
     def restore(self, folder: Path) -> None:
-        arrays, self._scheme, facts = read_weights(folder / "crfsuite.safetensors")
+        arrays, [self._scheme], facts = read_weights(folder / "crfsuite.safetensors")
         self._frequencies = Frequencies(arrays.pop("words"), arrays.pop("quartiles")) if "words" in arrays else None
         self._weights, self._entity_model = Weights(**arrays), facts["entity_model"]
 

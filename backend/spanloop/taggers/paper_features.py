@@ -16,6 +16,7 @@ from spanloop.taggers.spelling import MEMORY_WORDS, Hashes
 from spanloop.text.words import mend_surrogates, split_words
 
 _REACH = 3  # of the neighbours, the suffixes and the last phonemes
+_MIXER = np.uint32(2654435761)
 _SHORTEST_ENDING, _LONGEST_ENDING = 3, 30
 
 
@@ -42,7 +43,7 @@ def pos_features(texts: Sequence[str], entities: NDArray[np.float16], frequencie
         values.astype(np.uint32) ^ np.uint32(_hash(name))
         for name, values in (("entity", entities), ("quartile", quartiles))
     ]
-    return np.column_stack([own, *numbered]).astype(np.uint32)
+    return np.concatenate([own, np.transpose(numbered)], axis=1, dtype=np.uint32)
 
 
 def ner_features(texts: Sequence[str]) -> Hashes:
@@ -59,7 +60,9 @@ def word_features(text: str, pos: bool) -> Hashes:
     count = len(words) - 2 * _REACH
 
     def neighbour(column: int, distance: int) -> Hashes:
-        return own[_REACH + distance :][:count, column] ^ _hash(f"neighbour {distance}")
+        # CRC32 is linear. Unmixed, "them" at one distance would be "then" at another.
+        mixed = np.multiply(own[_REACH + distance :][:count, column], _MIXER, dtype=np.uint32)
+        return mixed ^ _hash(f"neighbour {distance}")
 
     columns = [neighbour(0, distance) for distance in range(-_REACH, _REACH + 1) if distance]
     if not pos:

@@ -56,6 +56,23 @@ class IndependentTags:
 
 
 @dataclass(frozen=True)
+class LayeredTags:
+    """Several chains, independent of each other."""
+
+    layers: Sequence[Distribution]
+
+    @property
+    def marginals(self) -> Floats:
+        return np.hstack([layer.marginals for layer in self.layers])
+
+    def entropy(self) -> float:
+        return sum(layer.entropy() for layer in self.layers)
+
+    def lead(self) -> float:
+        return min(layer.lead() for layer in self.layers)
+
+
+@dataclass(frozen=True)
 class Reading:
     spans: list[Span]
     log_probability: float  # of the whole answer

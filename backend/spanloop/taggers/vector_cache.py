@@ -52,6 +52,10 @@ class VectorCache:
             )
             self._db.execute(f"DELETE FROM windows WHERE total <= {newest} - ?", [self._max_words])
 
+    def clear(self) -> None:
+        with self._lock:
+            self._db.executescript("DELETE FROM windows; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+
     def _key(self, window: str) -> bytes:
         return hashlib.blake2b((self._salt + window).encode(), digest_size=16).digest()
 

@@ -1,7 +1,7 @@
 """A tagger's arrays and its few other facts, in one safetensors file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from spanloop.text.tags import TagScheme
 
 
-def write_weights(file: Path, arrays: Mapping[str, NDArray[Any]], scheme: TagScheme, **facts: Any) -> None:
-    facts |= {"labels": scheme.labels, "every_word": scheme.every_word}
+def write_weights(file: Path, arrays: Mapping[str, NDArray[Any]], schemes: Sequence[TagScheme], **facts: Any) -> None:
+    facts |= {"schemes": [{"labels": scheme.labels, "every_word": scheme.every_word} for scheme in schemes]}
     safetensors.numpy.save_file(
         {name: np.ascontiguousarray(array) for name, array in arrays.items()},
         file,
@@ -21,7 +21,7 @@ def write_weights(file: Path, arrays: Mapping[str, NDArray[Any]], scheme: TagSch
     )
 
 
-def read_weights(file: Path) -> tuple[dict[str, NDArray[Any]], TagScheme, dict[str, Any]]:
+def read_weights(file: Path) -> tuple[dict[str, NDArray[Any]], list[TagScheme], dict[str, Any]]:
     with safetensors.safe_open(file, "numpy") as opened:
         facts = {name: json.loads(value) for name, value in opened.metadata().items()}
-    return safetensors.numpy.load_file(file), TagScheme(facts.pop("labels"), facts.pop("every_word")), facts
+    return safetensors.numpy.load_file(file), [TagScheme(**scheme) for scheme in facts.pop("schemes")], facts

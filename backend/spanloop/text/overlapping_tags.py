@@ -11,7 +11,7 @@ from spanloop.text.words import Offsets, words_touched
 def targets(scheme: TagScheme, example: Example, words: Offsets) -> NDArray[np.float32]:
     """[word, column]: 1 or 0; NaN under a label that was not on offer."""
     wanted = np.zeros((len(words), scheme.size - 1), np.float32)
-    for label in scheme.labels_added_since(example):
+    for label in () if example.labels is None else scheme.begin.keys() - example.labels:
         wanted[:, scheme.begin[label] - 1 : scheme.begin[label] + 1] = np.nan
     for span, first, stop in words_touched([span for span in example.spans if span.label in scheme.begin], words):
         wanted[first, scheme.begin[span.label] - 1] = wanted[first + 1 : stop, scheme.begin[span.label]] = 1

@@ -32,6 +32,9 @@ class Example:
     # The labels on offer when it was annotated; None for all. It says nothing about labels added since.
     labels: frozenset[str] | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spans", tuple(dict.fromkeys(self.spans)))  # a span that was drawn twice is one
+
 
 def check_text(text: object) -> str:
     if not isinstance(text, str):
@@ -59,8 +62,8 @@ def as_span(span: SpanLike) -> Span:
 
 
 def check_spans(text: str, spans: Iterable[SpanLike]) -> tuple[Span, ...]:
-    """The spans in order, each once, if all lie in the text."""
-    ordered = tuple(sorted(set(map(as_span, spans))))
+    """The spans in order, if all lie in the text."""
+    ordered = tuple(sorted(map(as_span, spans)))
     for span in ordered:
         if not 0 <= span.start < span.end <= len(text):
             raise SpanloopError(

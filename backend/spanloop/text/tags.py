@@ -1,7 +1,7 @@
 """Spans as one BIO tag a word."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,8 @@ Tags = NDArray[np.int32]
 OUTSIDE = 0
 # Fewer spans may cover their texts by chance, as the name in a task that is only a name does.
 _TELLING_SPANS = 10
-# From this `labelled_share`, labels are taken for parts of speech. An annotator may overlook a word.
-POS_SHARE = 0.95
+# An annotator may overlook a word, or submit a task empty.
+_POS_WORDS, _POS_TEXTS = 0.95, 0.75
 _LETTERS = re.compile(r"[^\W_]+")
 
 
@@ -30,7 +30,7 @@ class TagScheme:
 
     @classmethod
     def of(cls, examples: Iterable[Example], labels: Sequence[str]) -> "TagScheme":
-        return cls(labels, every_word=bool(labels) and labelled_share(examples) == 1)
+        return cls(labels, every_word=are_parts_of_speech(examples, labels))
 
     def allowed_transitions(self) -> NDArray[np.bool_]:
         """[previous, next]. The extra last row is the start of the text."""
@@ -49,17 +49,6 @@ class TagScheme:
                 tags[first] -= 1
         return tags
 
-    def allowed_tags(self, example: Example, words: Offsets) -> NDArray[np.bool_]:
-        """[word, tag]: the tags that agree with the example."""
-        tags = self.tags(example.spans, words)
-        allowed = tags[:, None] == np.arange(self.size)
-        for label in self.labels_added_since(example):
-            allowed[tags == OUTSIDE, self.begin[label] : self.begin[label] + 2] = True
-        return allowed
-
-    def labels_added_since(self, example: Example) -> set[str]:
-        return set() if example.labels is None else self.begin.keys() - example.labels
-
     def spans(self, tags: Tags, words: Offsets, confidence: NDArray[np.float32]) -> list[Span]:
         """A span's score is the confidence of its least sure word. A tag with nothing to continue begins a span."""
         inside = np.flatnonzero(tags)
@@ -77,14 +66,14 @@ class TagScheme:
         return spans
 
 
-def labelled_share(examples: Iterable[Example]) -> float:
-    """Spans, against spans plus the words outside them. It is 1 for parts of speech, with or without punctuation."""
-    spans = outside = 0
-    for example in examples:
-        reach = 0
-        for span in sorted(example.spans, key=lambda span: span.start):
-            outside += len(_LETTERS.findall(example.text, reach, span.start))
+def are_parts_of_speech(examples: Iterable[Example], labels: Collection[str]) -> bool:
+    """Whether nearly every word has a span of its own under one of the labels. Punctuation may have one or not."""
+    single = other = texts = marked = 0
+    for text, spans in ((example.text, example.spans) for example in examples):
+        texts, marked, reach = texts + 1, marked + bool(spans), 0
+        for span in sorted((span for span in spans if span.label in labels), key=lambda span: span.start):
+            phrase = len(text[span.start : span.end].split()) > 1
+            single, other = single + (not phrase), other + phrase + len(_LETTERS.findall(text, reach, span.start))
             reach = max(reach, span.end)
-        outside += len(_LETTERS.findall(example.text, reach))
-        spans += len(example.spans)
-    return spans / (spans + outside) if spans >= _TELLING_SPANS else 0.0
+        other += len(_LETTERS.findall(text, reach)) if spans else 0
+    return single >= max(_TELLING_SPANS, _POS_WORDS * (single + other)) and marked >= _POS_TEXTS * texts

@@ -13,6 +13,8 @@ from spanloop.text.spans import Span
 Offsets = NDArray[np.int32]
 
 WINDOW_WORDS = 128
+# Parts the texts of a task that has several. No window crosses it.
+TEXT_BREAK = "\u2029"
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # Korean has spaces, but a name and its particle share a word.
@@ -62,11 +64,13 @@ def mend_surrogates(text: str) -> str:
 
 def cut_windows(text: str, words: Offsets) -> Iterator[str]:
     """Stretches of at most WINDOW_WORDS words that hold each word once, cut after a sentence where one ends."""
+    breaks = [match.start() for match in re.finditer(TEXT_BREAK, text)]
     first = 0
-    while first < len(words):
-        stop = len(words) if len(words) - first <= WINDOW_WORDS else first + _cut(text, words[first:])
-        yield text[words[first, 0] : words[stop - 1, 1]]
-        first = stop
+    for last in [*words[:, 0].searchsorted(breaks).tolist(), len(words)] if breaks else [len(words)]:
+        while first < last:
+            stop = last if last - first <= WINDOW_WORDS else first + _cut(text, words[first:])
+            yield text[words[first, 0] : words[stop - 1, 1]]
+            first = stop
 
 
 def _cut(text: str, words: Offsets) -> int:

@@ -1,0 +1,62 @@
+"""Commands that take a project's model elsewhere, or its data away."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanloop.cli.options import ProjectNumber, read_settings, say
+from spanloop.cli.progress import progress
+from spanloop.errors import SpanloopError
+
+
+def export(
+    project: ProjectNumber,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", file_okay=False, help="Else a folder named after the model's version.")
+    ] = None,
+) -> None:
+    """Save the project's model with a model card, and print the folder."""
+    from spanloop.service.export import export as write
+    from spanloop.service.status import find_projects
+    from spanloop.service.store import Store
+
+    store = Store(read_settings())
+    typer.echo(write(store, find_projects(store, project)[0], out))
+
+
+def prelabel(
+    project: ProjectNumber,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Also the tasks that an older model pre-labelled.")
+    ] = False,
+) -> None:
+    """Add a prediction to each task that has no annotation. Run again, it resumes."""
+    from spanloop.service.bulk import BulkRun
+    from spanloop.service.status import find_projects
+    from spanloop.service.store import Store
+    from spanloop.studio.client import Studio
+
+    store = Store(read_settings())
+    bulk = BulkRun(store, Studio(store.settings), find_projects(store, project)[0], refresh)
+    say(f"{bulk.remaining:,} tasks remain.")
+    with progress() as show:
+        show("Pre-labelling", 0, bulk.remaining)
+        for _ in bulk.run():
+            show("Pre-labelling", bulk.written + bulk.problems.total(), bulk.remaining)
+    typer.echo(f"Pre-labelled {bulk.written:,} tasks, under the model version {bulk.version}.")
+    if bulk.problems:
+        raise SpanloopError(
+            "\n".join(f"{count:,} task(s) left out: {why}" for why, count in bulk.problems.most_common(5))
+        )
+
+
+def forget(project: ProjectNumber) -> None:
+    """Delete Spanloop's data and models of a deleted or disconnected project. Label Studio is not touched."""
+    from spanloop.service import removal
+    from spanloop.service.status import find_projects
+    from spanloop.service.store import Store
+
+    store = Store(read_settings())
+    removal.forget(store, find_projects(store, project)[0])
+    typer.echo(f"Project {project} is forgotten.")

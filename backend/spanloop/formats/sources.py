@@ -1,0 +1,96 @@
+"""An object tag of a labeling config, and how it finds its text in a task's data."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from spanloop.errors import SpanloopError
+from spanloop.formats.hypertext import HyperText
+from spanloop.formats.surfaces import PlainText, Surface, Turns
+from spanloop.text.spans import check_text
+from spanloop.text.words import mend_surrogates
+
+Fetch = Callable[[str], str]
+
+KINDS = TEXT, HYPERTEXT, PARAGRAPHS = "text", "hypertext", "paragraphs"
+VARIABLE = re.compile(r"\$([\w\[\].{}]+)", re.ASCII)
+# An uploaded text file leaves its lines, or its address, under this key.
+_UPLOADED = "$undefined$"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: str
+    template: str  # "$key", or text with such keys in it
+    by_url: bool = False
+    inline: bool = False
+    text_key: str = "text"
+    encoding: str = "none"
+    saves_text: bool = True  # whether a region repeats its text, which a project may keep out of Label Studio
+
+    @property
+    def keys(self) -> list[str]:
+        return VARIABLE.findall(self.template)
+
+    def value_in(self, data: Mapping[str, Any]) -> Any:
+        """None if the data has none of its keys."""
+        found = {key: _look_up(data, key) for key in self.keys}
+        if all(value is None for value in found.values()):
+            if _UPLOADED not in data:
+                return None
+            found[self.keys[0]] = data[_UPLOADED]
+        if VARIABLE.fullmatch(self.template):
+            return found[self.keys[0]]
+        return VARIABLE.sub(lambda match: _as_javascript(found[match[1]], match[1] in data), self.template)
+
+    def content(self, value: Any, fetch: Fetch) -> Any:
+        if not self.by_url or value is None:
+            return value
+        try:
+            return json.loads(fetch(str(value))) if self.kind == PARAGRAPHS else fetch(str(value))
+        except (ValueError, RecursionError):
+            raise SpanloopError(f"The file at its {self.template} must be JSON, for a Paragraphs tag.") from None
+
+    def surface(self, content: Any) -> Surface:
+        if content is None:
+            return PlainText("")
+        if self.kind == PARAGRAPHS:
+            return Turns(content, self.text_key)
+        if isinstance(content, dict):
+            raise SpanloopError(f"Its {self.template} is an object, and not a text. Name the key inside it.")
+        text = mend_surrogates(check_text(self._decode(_as_javascript(content))))
+        return HyperText(text, self.inline) if self.kind == HYPERTEXT else PlainText(text)
+
+    def _decode(self, text: str) -> str:
+        if self.encoding == "none":
+            return text
+        try:
+            return base64.b64decode(text).decode("latin-1" if self.encoding == "base64" else "utf-8")
+        except ValueError:
+            raise SpanloopError(f"Its {self.keys[0]!r} is not {self.encoding}, as the config says it is.") from None
+
+
+def _look_up(data: Mapping[str, Any], key: str) -> Any:
+    if key in data:
+        return data[key]
+    value: Any = data
+    for step in re.findall(r"[^.\[\]]+", key):
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _as_javascript(value: Any, present: bool = True) -> str:
+    """As the editor prints it, since the offsets that follow depend on that."""
+    if value is None:
+        return "null" if present else "undefined"
+    if isinstance(value, list):
+        return ",".join("" if item is None else _as_javascript(item) for item in value)
+    if isinstance(value, dict):
+        return "[object Object]"
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
