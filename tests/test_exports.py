@@ -85,6 +85,24 @@ def test_other_ways_of_counting_are_told_by_the_quote(read, text, start, expecte
     )
 
 
+def test_an_option_or_a_missing_field_moves_and_loses_nothing(read):
+    both = task(
+        {"q": "Fly to Oslo", "a": "Ann left"}, [region(7, 11, "Oslo", to_name="q"), region(0, 3, "Ann", to_name="a")]
+    )
+    assert [len(document.spans) for document in read([both], text_column="q")] == [1, 1]
+    tweet = task({"text": "https://example.com/x is down, says Ann"})
+    assert [document.text[:3] for document in read([tweet, task({"$undefined$": "Ann left"})])] == ["htt", "Ann"]
+    with pytest.raises(SpanloopError, match="no text under 'text'"):
+        read([tweet, task({"body": "Ann left"})])
+
+
+def test_a_junk_quote_or_a_sound_does_not_stop_an_export(read):
+    result = [region(0, 3, "Fly"), region(7, 11, "wrong"), region(1.5, 2.5, to_name="audio")]
+    assert read([task({"text": "Fly to Oslo"}, result)])[0].spans == (Span(0, 3, "LOC"), Span(7, 11, "LOC"))
+    with pytest.raises(SpanloopError, match="such as 'Oslo'"):
+        read([task({"text": "Fly on to Oslo"}, [region(0, 3, "Fly"), region(7, 11, "Oslo")])])
+
+
 def test_spans_that_miss_their_words_are_refused(read):
     tasks = [task({"text": text}, [region(0, 4, "Oslo")]) for text in ("Oslo", "In Oslo")]
     with pytest.raises(SpanloopError, match=r"line 2\d: The spans do not point"):

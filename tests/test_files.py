@@ -58,6 +58,8 @@ def test_files_as_people_save_them(read, content, saved):
         "-DOCSTART- -X- O O\n\n# sent_id = 1\n" + CONLL,
         "My corpus, 2nd version\n\nToken\tTag\n" + CONLL,
         "My corpus, 2nd version\n\n" + CONLL,
+        CONLL.replace("\tO", "\t0"),
+        "# text = Send an e-mail\n" + CONLL.replace("is\t", "\u3000\tO\n \tO\nis\t"),
         CONLL.replace("I-LOC", "L-LOC").replace("B-PER", "U-PER"),
         CONLL.replace("B-LOC", "LOC-B").replace("I-LOC", "LOC-I").replace("B-PER", "PER-B"),
         re.sub(r"(\S+)\t(\S+)", r"\2\t\1", CONLL),
@@ -106,6 +108,9 @@ def test_conll_keeps_neighbours_apart_and_adds_no_spaces_to_chinese(read):
         ["Plan B"],
         ["O gato dorme"] * 6,
         ["Send me an e-mail"],
+        ["Send e-mail", "Buy e-book", "Make U-turn"],
+        ["Paris is big.", "Yoga helps mind, body, and soul.", "Bob went home."],
+        ["Mind, body, soul", "Paris is big", "Bob went home"],
     ],
 )
 def test_plain_lines_are_not_mistaken_for_more(read, lines):
@@ -149,6 +154,7 @@ def test_any_file_is_read_or_refused(read, content, file_format):
         ("a.txt", "My corpus\n" + CONLL, "line 1: The tag 'corpus'"),
         ("a.txt", "Bank\tB-ORG\tO\nOslo\tI-ORG\tB-LOC\n" * 6, "line 1: Several columns .* --tag-column"),
         ("a.conll", "dogs\tdog\tNOUN\nbark\tbark\tVERB\n", "--tag-column"),
+        ("a.txt", '{"id": "a1", "tokens": ["Oslo"], "ner_tags": [1]}', 'no "text"'),
         ("a.xlsx", "PK", r"\.xlsx files are not read"),
         ("a.csv", "title,summary\nA b,C d\nE f,G h\n", "line 1: No column .* --text-column"),
         ("a.csv", "id,text\n1,Oslo\n2,Oslo, Norway\n", "line 3: This row has 3 cells"),
@@ -188,6 +194,13 @@ def test_a_table_of_texts(read, separator, header, title):
         ('text\nHello, world\n"Quoted, too"\n', {}, ["Hello, world", "Quoted, too"]),
         ("First text\nSecond text, longer\nThird one\n", {}, ["First text", "Second text, longer", "Third one"]),
         ('id, text\n1, "Oslo, Norway"\n2, Lima\n', {}, ["Oslo, Norway", "Lima"]),
+        ("id,type,message\n1,text,To Oslo\n2,image,A cat\n", {}, ["To Oslo", "A cat"]),
+        ("id,review\n1,To Oslo\n2,A cat\n3,Rain\n", {"text_column": "2"}, ["To Oslo", "A cat", "Rain"]),
+        ("text,note\nTo Oslo,A cat\n", {"text_column": "2"}, ["A cat"]),
+        ("text,words,label\nTo Oslo,2,pos\nA cat,2,neg\n", {}, ["To Oslo", "A cat"]),
+        ("document,review\na.pdf,To Oslo\n", {}, ["To Oslo"]),
+        ("1,Thanks Bob\n2,I flew to Oslo.\n", {}, ["Thanks Bob", "I flew to Oslo."]),
+        ("id,What did you like most?\n1,The food\n", {}, ["The food"]),
         ("review\nFine food\nSlow staff\n", {}, ["Fine food", "Slow staff"]),
         ('sep=;\nid;text\n1;"Hi" she said\n', {}, ['"Hi" she said']),
         ("text,grade\nFine food,O\nSlow staff,O\ntext,grade\nOslo,O\n", {}, ["Fine food", "Slow staff", "Oslo"]),
@@ -209,6 +222,7 @@ def test_tables_as_people_type_them(read, content, options, texts):
         '{"text": "New York is big", "label": [[0, 8, "LOC"]]}\n{"text": "Ask Bob", "label": [[4, 7, "PER"]]}',
         JSONL.replace("spans", "entities").replace("start", "start_offset").replace('"end', '"end_offset'),
         JSONL.replace('"text"', '"sentence"'),
+        "text,entities\nNew York is big,\"[(0, 8, 'LOC')]\"\nAsk Bob,\"[(4, 7, 'PER')]\"\n",
     ],
 )
 def test_json_in_other_shapes(read, content):
@@ -249,3 +263,24 @@ def test_a_folder_has_a_text_in_each_file(tmp_path):
         {"file": "b.TXT"},
         Document("Bob O\n", None, {"file": "sub/a.txt"}),
     )
+
+
+def test_a_token_called_text_is_no_header(read):
+    assert read("The\tO\ntext\tO\nnames\tO\nAnn\tB-PER\n", "a.tsv") == [
+        Document("The text names Ann", (Span(15, 18, "PER"),))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "spans"),
+    [
+        ("a.jsonl", '{"text": "Oslo", "spans": [[0, 4, "LOC"]], "annotation_id": 4}', (Span(0, 4, "LOC"),)),
+        ("a.jsonl", '{"text": "Oslo", "entities": [], "label": [[0, 4, "LOC"]]}', (Span(0, 4, "LOC"),)),
+        ("a.jsonl", '{"text": "Oslo", "annotations": []}', None),
+        ("a.conll", "Ann _\nleft _\n", None),
+        ("a.csv", "annotation_id,id,mood,text\n1,1,glad,Oslo\n2,1,sad,Oslo\n".replace("Oslo", "Fly to Oslo"), None),
+        ("a.json", '[{"data": {"text": "Oslo"}, "annotations": [{"result": [{"value": {"choices": ["a"]}}]}]}]', None),
+    ],
+)
+def test_no_text_is_wrongly_taken_for_one_without_entities(read, name, content, spans):
+    assert [document.spans for document in read(content, name)] == [spans]

@@ -39,6 +39,7 @@ def test_where_the_text_is(data):
         ('<Text name="t" value="$a[1].b"/>', {"a": [0, {"b": 7.0}]}, "7"),
         ('<Text name="t" value="Q: $q / $a $b"/>', {"q": "Why", "a": None}, "Q: Why / null undefined"),
         ('<text NAME="t" Value="$a" encoding="base64unicode"/>', {"a": "5YyX5Lqs"}, "北京"),
+        pytest.param('<HyperText name="t" value="$a"/>', {"a": "<li><a name=x>y</li>" * 600}, "y\n" * 600, id="sloppy"),
         ('<Paragraphs name="t" value="$a" textKey="said"/>', {"a": [{"said": "Hi"}, {"said": "Bye"}]}, "Hi\nBye"),
         ('<HyperText name="t" value="$a"/>', {"a": "<p>A&amp;<b>B</b></p><p>C<script>x</script><br>D"}, "A&B\nC\nD\n"),
     ],
@@ -53,8 +54,9 @@ def test_the_text_is_what_the_editor_shows(tag, data, text):
         ("Text", None, "no text under 'a'"),
         ("Text", {"b": "Oslo"}, "is an object"),
         ("Paragraphs", ["Oslo"], "list of objects"),
-        ("HyperText", "<div>" * 1_000_000, "over 500 elements"),
-        ("HyperText", "<div></i>" * 5000, "over 500 elements"),
+        ("HyperText", "<div>" * 900_000, "over 500 elements"),
+        ("HyperText", "<div></i>" * 500_000, "over 500 elements"),
+        ("HyperText", "<span>" * 501, "over 500 elements"),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -129,6 +131,8 @@ def test_each_text_of_a_task_is_an_example_with_its_own_labels():
         Example("", (), frozenset({"kind/A", "B"})),
         Example("Hello\nFly to Oslo", (Span(13, 17, "role/A"),), frozenset({"role/A", "C"})),
     ]
+    # An annotation from before the title was marked says nothing of it.
+    assert [bool(part.labels) for part in SEVERAL.split(Example(page.text, ()), ["chat"])] == [False, False, True]
 
 
 LOG = [

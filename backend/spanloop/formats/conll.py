@@ -4,16 +4,16 @@ import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from statistics import mode
 from typing import NamedTuple
 
 from spanloop.formats import conll_columns
 from spanloop.formats.conll_columns import SENTENCE_NAMES, TAG_NAMES, TOKEN_NAMES, named
-from spanloop.formats.lines import Document, Line, LineError, blame
+from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame
 from spanloop.formats.options import ReadOptions
-from spanloop.formats.token_tags import OUTSIDE, is_prefixed, parse_tags, spans_of
+from spanloop.formats.token_tags import OUTSIDE, UNTAGGED, Tag, is_prefixed, parse_tags, spans_of
 from spanloop.text.spans import check_text
 from spanloop.text.words import join_tokens
 
@@ -37,6 +37,9 @@ def resembles(lines: Sequence[Line]) -> bool:
         return bool(header)
     columns = [Counter(column) for column in zip(*usual, strict=True)]
     tagged = [index for index in conll_columns.tag_columns(columns) if index or width == 2]
+    tagged = [
+        index for index in tagged if any(tag[:2].upper() in ("O", "B-", "I-", "B_", "I_") for tag in columns[index])
+    ]
     unspaced = [index for index in range(width) if 2 * sum(" " in cells[index] for cells in usual) < len(usual)]
     if tagged and (len(tagged) == width or set(unspaced) - set(tagged)):
         return True
@@ -69,8 +72,12 @@ def read(lines: Iterable[Line], options: ReadOptions) -> Iterator[Document]:
         for counts, values in zip(columns, zip(*(row.cells for row in sentence), strict=True), strict=True):
             counts.update(values)
     token, tag = conll_columns.choose(columns, header, options, sentences[0][0].line)
-    tags, strays = parse_tags(columns[tag]), _strays(columns[tag])
-    for sentence in _split_by_number(sentences, named(header, SENTENCE_NAMES)):
+    tags = parse_tags(columns[tag])
+    strays = _strays(columns[tag], tags)
+    for rows in _split_by_number(sentences, named(header, SENTENCE_NAMES)):
+        # Corpora of single characters have rows for white space.
+        if not (sentence := [row for row in rows if row.cells[token] or row.cells[tag][:2] not in ("O", "I-", "M-")]):
+            continue
         for line, cells in sentence:
             if not cells[token] or cells[tag] in strays:
                 fault = f"The tag {cells[tag][:40]!r} is not O and has no prefix such as B-, as the others do."
@@ -79,11 +86,12 @@ def read(lines: Iterable[Line], options: ReadOptions) -> Iterator[Document]:
         text, tokens = join_tokens(row.cells[token] for row in sentence)
         with blame(sentence[0].line):
             check_text(text)
-        yield Document(text, spans_of((tags[row.cells[tag]] for row in sentence), tokens), tokens=tokens)
+        spans = spans_of((tags[row.cells[tag]] for row in sentence), tokens)
+        yield Document(text, None if all(row.cells[tag] == UNTAGGED for row in sentence) else spans, tokens=tokens)
 
 
-def _strays(tags: Counter[str]) -> set[str]:
-    bare = {tag for tag in tags if tag not in OUTSIDE and not is_prefixed(tag)}
+def _strays(tags: Counter[str], parsed: Mapping[str, Tag]) -> set[str]:
+    bare = {tag for tag in tags if parsed[tag] and not is_prefixed(tag)}
     prefixed = sum(count for tag, count in tags.items() if is_prefixed(tag))
     return bare if 2 * prefixed > sum(tags[tag] for tag in bare) and prefixed else {""}
 
@@ -91,7 +99,7 @@ def _strays(tags: Counter[str]) -> set[str]:
 def _parse(lines: Iterable[Line]) -> tuple[tuple[str, ...], list[list[_Row]]]:
     """The header, if there is one, and the sentences below it."""
     lines = iter(lines)
-    head = list(islice(lines, 500))
+    head = list(islice(lines, SNIFFED_LINES))
     separator = _separator(head)
     header: tuple[str, ...] = ()
     sentences: list[list[_Row]] = [[]]
@@ -141,7 +149,7 @@ def _separator(lines: Sequence[Line]) -> str:
 def _cells(text: str, separator: str) -> tuple[str, ...]:
     """Empty on a line that parts sentences. They are interned, since a corpus repeats a few words millions of times."""
     if separator == " " or separator not in text:
-        cells = [cell for cell in text.split("\t" if "\t" in text.strip() else " ") if cell.strip()]
+        cells = [cell for cell in text.split("\t" if "\t" in text.strip() else " ") if cell.strip(" \t")]
     elif '"' in text and _is_quoted(text, separator):
         cells = next(csv.reader([text], delimiter=separator))
     elif separator != "\t" and text.startswith(2 * separator) and text.count(separator) == 2:
@@ -159,6 +167,8 @@ def _cells(text: str, separator: str) -> tuple[str, ...]:
 def _ends_in_tag(cells: Sequence[str]) -> bool:
     """So that a hashtag or a # is not taken for a comment."""
     *before, last = cells
+    if "=" in before or " = " in cells[0]:
+        return False
     return bool(before) and (last in OUTSIDE or is_prefixed(last) or (len(before) == 1 and last.isupper()))
 
 

@@ -12,13 +12,12 @@ from pathlib import Path
 
 from spanloop.errors import SpanloopError
 from spanloop.formats import conll, conllu, json_files, tables
-from spanloop.formats.lines import Document, Line, LineError, blame
+from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame
 from spanloop.formats.options import FileFormat, ReadOptions
 from spanloop.text.spans import MAX_TEXT_LENGTH, check_text
 
 # A JSON export is often one line.
 MAX_LINE_LENGTH = 500_000_000
-_SNIFFED_LINES = 500
 _UNREAD = {".xlsx", ".xls", ".ods", ".doc", ".docx", ".odt", ".rtf", ".pdf", ".xml", ".zip", ".parquet"}
 _TEXT_FILES = {".txt", ".text", ".md"}
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -37,7 +36,7 @@ def _read_file(path: Path, options: ReadOptions) -> Iterator[Document]:
     try:
         with _open(path, options) as file:
             lines = _lines(file, options)
-            head = list(islice(lines, _SNIFFED_LINES))
+            head = list(islice(lines, SNIFFED_LINES))
             yield from _READERS[options.format or _sniff(path, head, options)](chain(head, lines), options)
     except LineError as error:
         raise SpanloopError(f"{path}, line {error.number}: {error}") from None

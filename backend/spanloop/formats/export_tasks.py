@@ -20,7 +20,8 @@ class ExportedTask:
 
 
 def resembles(fields: Mapping[str, Any]) -> bool:
-    return _is_full(fields) or "annotation_id" in map(fold, fields) or any(map(_regions, fields.values()))
+    flat = "annotation_id" in map(fold, fields) and "spans" not in map(fold, fields)
+    return flat or _is_full(fields) or any(map(_regions, fields.values()))
 
 
 def tasks_of(records: Sequence[Record]) -> list[ExportedTask]:
@@ -34,10 +35,14 @@ def tasks_of(records: Sequence[Record]) -> list[ExportedTask]:
                     f"{min(damaged)!r} must be a list of spans, as it is elsewhere. Restore or empty it."
                 )
             data, annotations = _full(fields) if _is_full(fields) else _flat(fields)
-        # A flat export has a row for each annotation. Joined exports may repeat an id, so the data must match too.
-        key = ascii(data) if "id" in map(fold, data) and not _is_full(fields) else place
+        # A flat export has a row for each annotation. Joined exports may repeat an id, so the text must match too.
+        ids = [] if _is_full(fields) else [value for name, value in data.items() if fold(name) == "id"]
+        key = ascii([ids, max(map(str, data.values()), key=len)]) if ids else place
         tasks.setdefault(key, (ExportedTask(line, data, []), []))[1].extend(annotations)
-    for task, annotations in tasks.values():
+    every = [one for _, annotations in tasks.values() for one in annotations]
+    # Whoever answered only other questions has not said that a text has no spans.
+    about_spans = any(one["result"] for one in every) or not any(one["beside"] for one in every)
+    for task, annotations in tasks.values() if about_spans else ():
         annotations.sort(key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
         task.results.extend(one["result"] for one in annotations)
     return [task for task, _ in tasks.values()]
@@ -56,11 +61,12 @@ def _full(fields: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]
     annotations = [
         one
         | {
+            "beside": bool(one.get("result")),
             "result": [
                 region
                 for region in one.get("result") or []
                 if isinstance(region, dict) and _is_span(region.get("value"))
-            ]
+            ],
         }
         for one in given
         if not (one.get("was_cancelled") or one.get("skipped"))
@@ -77,7 +83,7 @@ def _flat(fields: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]
         if fold(name) not in about and not _regions(value) and value not in ("", [])
     }
     annotated = result or about.get("annotation_id") or about.get("annotator")
-    return data, [about | {"result": result}] if annotated else []
+    return data, [about | {"result": result, "beside": True}] if annotated else []
 
 
 def _regions(value: Any) -> list[Any]:
@@ -85,4 +91,6 @@ def _regions(value: Any) -> list[Any]:
 
 
 def _is_span(value: Any) -> bool:
-    return isinstance(value, dict) and "start" in value and bool(labels_in(value))
+    if not (isinstance(value, dict) and "start" in value and labels_in(value)):
+        return False
+    return "channel" not in value and not (isinstance(value["start"], float) and value["start"] % 1)  # of a sound

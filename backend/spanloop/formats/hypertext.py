@@ -15,8 +15,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from spanloop.errors import SpanloopError
 from spanloop.formats.surfaces import Value, code_points, utf16_length, whole
 
-# Browsers flatten anything past 512, and the parser's time grows with the square of the depth.
-MAX_DEPTH = 500
+MAX_DEPTH = 500  # browsers flatten anything past 512
+_MAX_UNCLOSED = 20_000
 _TOO_DEEP = f"Its HTML has over {MAX_DEPTH} elements open at once. Close or remove some."
 _INLINE = re.compile(
     "a|abbr|b|bd[io]|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|strong|"
@@ -24,8 +24,8 @@ _INLINE = re.compile(
 )
 _REMOVED = frozenset({"-comment", "script", "iframe"})  # by the editor, before it shows the page
 _UNSEEN = frozenset({"style", "title", "noscript"})
-_NEVER_CLOSED = "area|base|br|col|dd|dt|embed|hr|img|input|li|link|meta|option|p|param|source|td|th|tr|track|wbr"
-_TAG = re.compile(rf"<(/?)(?!(?:{_NEVER_CLOSED})\b)[a-z][^<>]*(?<!/)>", re.IGNORECASE)
+_NEVER_CLOSED = "a|area|base|br|col|dd|dt|embed|hr|img|input|li|link|meta|option|p|param|source|td|th|tr|track|wbr"
+_TAG = re.compile(rf"<(/?)(?!(?:{_NEVER_CLOSED})[\s/>])([a-z][^\s<>/]*)")
 
 
 class _Node(NamedTuple):
@@ -46,10 +46,7 @@ class HyperText:
         self._starts: dict[str, int] = {}  # of each element and text node, by its path
         self._parts: list[str] = []
         self._length = self._global_length = 0
-        try:
-            self._walk(parser.root if inline else parser.body and parser.body.first_child, "", seen=True)
-        except RecursionError:  # stray closing tags can hide the depth from the check above
-            raise SpanloopError(_TOO_DEEP) from None
+        self._walk(parser.root if inline else parser.body and parser.body.first_child, "", seen=True)
         self.text = "".join(self._parts)
 
     def locate(self, value: Value) -> tuple[int, int]:
@@ -77,6 +74,8 @@ class HyperText:
         return start + code_points(self.text[start : start + whole(units)], whole(units))
 
     def _walk(self, first: LexborNode | None, parent: str, seen: bool) -> None:
+        if parent.count("/") > MAX_DEPTH:
+            raise SpanloopError(_TOO_DEEP)
         counts: Counter[str] = Counter()
         for child in _children(first):
             name = "text()" if isinstance(child, str) else str(child.tag).lower()
@@ -119,7 +118,11 @@ def _children(node: LexborNode | None) -> Iterator[LexborNode | str]:
 
 
 def _check_depth(html: str) -> None:
+    """Roughly, before the parser, whose time grows with the square of it."""
+    opened: Counter[str] = Counter()
     depth = 0
-    for tag in _TAG.finditer(html):
-        if (depth := max(0, depth + (-1 if tag[1] else 1))) > MAX_DEPTH:
+    for closing, name in (match.groups() for match in _TAG.finditer(html.lower())):
+        change = -bool(opened[name]) if closing else 1
+        opened[name] += change
+        if (depth := depth + change) > _MAX_UNCLOSED:
             raise SpanloopError(_TOO_DEEP)

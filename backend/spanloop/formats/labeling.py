@@ -1,7 +1,7 @@
 """A Label Studio labeling config: what is shown, and which tags mark spans in it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -51,14 +51,15 @@ class Labeling:
     def page(self, contents: Sequence[Any]) -> Page:
         return Page(self.sources, self.controls, contents)
 
-    def split(self, example: Example) -> Iterator[Example]:
-        """A task's example as one for each of its texts, each with the labels that are on offer there."""
-        if len(self.sources) == 1:
-            yield example
-            return
+    def split(self, example: Example, marked: Collection[str] | None = None) -> Iterator[Example]:
+        """A task's example as one for each of its texts, each with the labels that are on offer there.
+
+        None were in a text that was not among those `marked` at the time.
+        """
         start = 0
-        for source, text in zip(self.sources, example.text.split(TEXT_BREAK), strict=False):
+        for source, text in zip(self.sources, example.text.split(TEXT_BREAK, len(self.sources) - 1), strict=False):
             offered = frozenset(label for one in self.controls if source.name in one.to_names for label in one.saved)
+            offered = offered if marked is None or source.name in marked else frozenset()
             spans = (span for span in example.spans if start <= span.start < start + len(text))
             shifted = tuple(Span(span.start - start, span.end - start, span.label) for span in spans)
             yield Example(text, shifted, offered if example.labels is None else offered & example.labels)

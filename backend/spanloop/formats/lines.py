@@ -19,6 +19,10 @@ class Document:
     other_annotations: tuple[tuple[Span, ...], ...] = ()  # of the same text; they are kept, but not learned
 
 
+# A file's format and shape are told from this many lines.
+SNIFFED_LINES = 500
+
+
 class LineError(SpanloopError):
     def __init__(self, number: int, message: str) -> None:
         super().__init__(message)

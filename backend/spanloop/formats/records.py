@@ -1,13 +1,14 @@
 """Records with named fields, from JSON or a table: our own JSONL, or Label Studio's exports."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from spanloop.errors import SpanloopError, describe
 from spanloop.formats import export_tasks, exports
+from spanloop.formats.export_fields import likeliest_text
 from spanloop.formats.lines import Document, Record, blame, fold
 from spanloop.formats.options import ReadOptions
 from spanloop.text.spans import Span, check_spans, check_text
@@ -16,6 +17,7 @@ SHAPE = 'Each text must be one object like {"text": "Oslo", "spans": [{"start": 
 OTHER_ANNOTATIONS = "other_annotations"
 # Where other tools put the same list.
 _SPAN_FIELDS = "entities", "ents", "label", "labels", "annotations"
+_SNIFFED_RECORDS = 20
 _SPAN_KEYS = {"start_offset": "start", "end_offset": "end"}
 
 
@@ -31,12 +33,14 @@ _SPANS = TypeAdapter(dict[str, list[_Span]])
 def read(records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
     """Lazily, until a record turns out to be Label Studio's. Those are read together."""
     records, field = iter(records), None
-    for record in records:
-        if options.config or options.texts or export_tasks.resembles(record.fields):
-            yield from exports.read(list(chain([record], records)), options)
+    head = list(islice(records, _SNIFFED_RECORDS))
+    exported = options.config or options.texts or any(export_tasks.resembles(record.fields) for record in head)
+    for record in (records := chain(head, records)):
+        if exported or export_tasks.resembles(record.fields):
+            yield from exports.read([record, *records], options)
             return
         with blame(record.line):
-            field = options.text_column or field or exports.likeliest_text(record.fields) or "text"
+            field = options.text_column or field or likeliest_text(record.fields) or "text"
             document = _document(dict(record.fields), field)
         yield document
 
@@ -48,8 +52,10 @@ def _document(fields: dict[str, Any], text_field: str) -> Document:
         raise SpanloopError(f'There is no "{text_field}" string among {list(fields)[:20]}. Name it with --text-column.')
     text = check_text(str(fields.pop(key)))
     keys.pop(fold(key))
-    elsewhere = (keys[name] for name in _SPAN_FIELDS if name in keys and _lists_spans(fields[keys[name]]))
-    given = fields.pop(keys.get("spans") or next(elsewhere, ""), None)
+    elsewhere = [keys[name] for name in _SPAN_FIELDS if name in keys and _lists_spans(fields[keys[name]])]
+    # An empty list of annotations means that there are none, and not that they found nothing.
+    elsewhere = [key for key in elsewhere if fields[key]] or [key for key in elsewhere if fold(key) != "annotations"]
+    given = fields.pop(keys.get("spans") or next(iter(elsewhere), ""), None)
     listed = fields.pop(OTHER_ANNOTATIONS) if isinstance(fields.get(OTHER_ANNOTATIONS), list) else []
     others = tuple(_spans(text, other) for other in listed)
     return Document(text, None if given is None else _spans(text, given), fields, other_annotations=others)

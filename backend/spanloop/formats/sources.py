@@ -18,7 +18,7 @@ Fetch = Callable[[str], str]
 KINDS = TEXT, HYPERTEXT, PARAGRAPHS = "text", "hypertext", "paragraphs"
 VARIABLE = re.compile(r"\$([\w\[\].{}]+)", re.ASCII)
 # An uploaded text file leaves its lines, or its address, under this key.
-_UPLOADED = "$undefined$"
+UPLOADED = "$undefined$"
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Source:
         """None if the data has none of its keys."""
         found = {key: _look_up(data, key) for key in self.keys}
         if all(value is None for value in found.values()):
-            if _UPLOADED not in data:
+            if UPLOADED not in data:
                 return None
-            found[self.keys[0]] = data[_UPLOADED]
+            found[self.keys[0]] = data[UPLOADED]
         if VARIABLE.fullmatch(self.template):
             return found[self.keys[0]]
         return VARIABLE.sub(lambda match: _as_javascript(found[match[1]], match[1] in data), self.template)

@@ -8,6 +8,7 @@ from spanloop.text.spans import Span
 from spanloop.text.words import Offsets
 
 OUTSIDE = {"O", "o"}
+UNTAGGED = "_"
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
 _SUFFIXED = re.compile(r"(\S+)[-_]([BIES])")
 # For a file of one kind of entity, whose tags are B, I and O alone.
@@ -23,9 +24,9 @@ def is_prefixed(tag: str) -> bool:
 
 def parse_tags(tags: Collection[str]) -> dict[str, Tag]:
     """All the tags of a file. Without any O, bare ones are parts of speech, and equal neighbours are separate spans."""
-    named = set(tags) - OUTSIDE
-    bare = "I" if len(named) < len(set(tags)) else "S"
-    parsed: dict[str, Tag] = dict.fromkeys(OUTSIDE)
+    outside = OUTSIDE | {UNTAGGED} | ({"0", "-"} if any(map(is_prefixed, tags)) else set())
+    named, bare = set(tags) - outside, "S" if OUTSIDE.isdisjoint(tags) else "I"
+    parsed: dict[str, Tag] = dict.fromkeys(outside)
     for tag in named:
         if match := _PREFIXED.fullmatch(tag):
             parsed[tag] = match[1].upper(), match[2]

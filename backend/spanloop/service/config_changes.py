@@ -1,6 +1,7 @@
 """Following a labeling config that changes midway."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -19,9 +20,9 @@ def adopt_config(db: Session, project: Project, config: str) -> None:
         db.execute(tasks.filter_by(in_pool=False).values(updated_at=0))
         offer_renamed(db, project.id, new.renamed_since(old))
     if new.sources != old.sources:
-        templates = {source.name: (source.kind, source.template) for source in old.sources}
+        before = {source.name: replace(source, saves_text=True) for source in old.sources}
         # A text that is added or removed moves no span within the others.
-        if all(templates.get(source.name) in (None, (source.kind, source.template)) for source in new.sources):
+        if all(before.get(source.name) in (None, replace(source, saves_text=True)) for source in new.sources):
             current = select(Task.id).where(task_of(Annotation), Task.text_hash == Annotation.text_hash).exists()
             db.execute(
                 update(Annotation).filter_by(project_id=project.id).where(current).values(text_hash=CARRIED_OVER)

@@ -1,6 +1,6 @@
 """A project's stored record in the learner's terms: its examples, its picks and its pool."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from sqlalchemy import ColumnElement, Select, and_, select
 from sqlalchemy.orm import Session
@@ -33,20 +33,23 @@ def answers(db: Session, project_id: int) -> dict[int, Annotation]:
     return {annotation.task_id: annotation for annotation in db.scalars(query)}
 
 
-def examples(db: Session, project: Project) -> dict[int, Example]:
+def examples(db: Session, project: Project, found: Mapping[int, Annotation] | None = None) -> dict[int, Example]:
+    """`found` are its `answers`, if the caller has them."""
     annotated = task_ids_with(Kind.ANSWER, project.id)
     texts = dict(
         db.execute(select(Task.id, Task.text).filter_by(project_id=project.id).where(Task.id.in_(annotated))).all()
     )
     return {
         task_id: Example(texts[task_id], tuple(answer.spans), frozenset(answer.labels))
-        for task_id, answer in answers(db, project.id).items()
+        for task_id, answer in (found or answers(db, project.id)).items()
     }
 
 
 def page(db: Session, project: Project, task_id: int) -> Page | None:
     task = db.get(Task, (project.id, task_id))
-    return None if task is None or task.problem else project.labeling.page(task.contents or [task.text])
+    # Its stamp is 0 until it is read under a changed config.
+    readable = task and task.updated_at and not task.problem
+    return project.labeling.page(task.contents or [task.text]) if task and readable else None
 
 
 def picks(db: Session, project_id: int) -> dict[int, Pick]:

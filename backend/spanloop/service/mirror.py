@@ -115,8 +115,11 @@ class Mirror:
         if saved_again:
             row.updated_at, row.kind = annotation.updated_at.timestamp(), _kind(annotation)
             row.text_hash, row.labels = text_hash, sorted(self._project.labeling.labels)
+            row.sources = [source.name for source in self._project.labeling.sources]
         elif renamed := _renamed(row.spans, spans):
             offer_renamed(db, self._project.id, renamed)
+        # Our copy of the config may have been behind the annotator's.
+        row.labels = sorted({*row.labels, *(span.label for span in spans)})
         if row.text_hash == CARRIED_OVER:
             row.text_hash = text_hash
         row.annotator, row.ground_truth = annotation.completed_by, annotation.ground_truth

@@ -29,6 +29,7 @@ class _Fit:
     recipe: tuple[str, ...]  # the settings that shape a model
     fingerprint: str | None  # of those and the examples; None if there is nothing to learn
     tasks: int
+    texts: list[Example]
     began: float = field(default_factory=time.monotonic)
 
 
@@ -68,7 +69,7 @@ class Models:
             self._fit_here(project, fit)
         elif not (self._running or self._failed):
             parent = self._store.model_folder(project, 0).parent
-            self._running = fit, FitProcess(learner.settings, self._texts(project), learner.labels, parent)
+            self._running = fit, FitProcess(learner.settings, fit.texts, learner.labels, parent)
 
     def collect(self) -> bool:
         """Publish the slow fit if it has ended, and say whether it had."""
@@ -115,24 +116,22 @@ class Models:
     def _plan(self, project: Project) -> _Fit:
         learner, settings = self._learner, self._learner.settings
         with self._store.begin() as db:
-            learner.examples = history.examples(db, project)
+            answers = history.answers(db, project.id)
+            learner.examples = history.examples(db, project, answers)
+        parts = (
+            part for key, one in learner.examples.items() for part in project.labeling.split(one, answers[key].sources)
+        )
+        # Without words, or with none of today's labels on offer, a text teaches nothing.
+        texts = [part for part in parts if part.text.strip() and part.labels]
         learner.labels = list(project.labeling.labels)
-        lessons = sorted((digest(one.text), one.spans, sorted(one.labels or ())) for one in self._texts(project))
+        lessons = sorted((digest(one.text), one.spans, sorted(one.labels or ())) for one in texts)
         recipe = catalog.find_tagger(settings.tagger), settings.encoder, settings.features, settings.entity_model
         return _Fit(
             recipe,
             digest(repr((recipe, learner.labels, sorted(learner.examples), lessons))) if lessons else None,
             len(learner.examples),
+            texts,
         )
-
-    def _texts(self, project: Project) -> list[Example]:
-        """Those that can teach something: each has words, and had one of today's labels on offer."""
-        parts = (part for example in self._learner.examples.values() for part in project.labeling.split(example))
-        return [
-            part
-            for part in parts
-            if part.text.strip() and not set(project.labeling.labels).isdisjoint(part.labels or ())
-        ]
 
     def _fit_here(self, project: Project, fit: _Fit) -> None:
         learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)
@@ -140,7 +139,7 @@ class Models:
         if type(learner.tagger) is not self._wanted or not self._wanted.refits_at_once:
             learner.tagger = self._wanted(learner.settings)
         if fit.fingerprint or learner.tagger.trained:
-            learner.tagger.fit(self._texts(project), learner.labels)
+            learner.tagger.fit(fit.texts, learner.labels)
         if learner.tagger.trained:
             catalog.save(learner.tagger, folder)
         self._publish(project, fit)

@@ -67,7 +67,8 @@ class ProjectLoop:
             if self._verified and self._models.collect():
                 for reading_with_the_last_model in QUEUEING, ENCODING:
                     self._jobs.pop(reading_with_the_last_model, None)
-                self._learn(self._store.project(self._id), refit=True)
+                if (project := self._store.project(self._id)).synced_until:  # else the sync will, when it is through
+                    self._learn(project, refit=True)
             if self._next_sync <= began and SYNCING not in self._jobs:
                 self._jobs[SYNCING] = self._sync()
             # Urgent jobs get as long as the refit took, so that a stream of annotations cannot starve them.

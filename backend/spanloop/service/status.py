@@ -69,7 +69,9 @@ def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation],
             f"{sum(misplaced.values())} span(s), such as in task {min(misplaced)}, do not lie within their text. "
             "Only the part that does is learned."
         )
-    yield from caveats({f"task {key}": example for key, example in history.examples(db, project).items()}, tagger)
+    yield from caveats(
+        {f"task {key}": example for key, example in history.examples(db, project, answers).items()}, tagger
+    )
     answered = history.task_ids_with(Kind.ANSWER, project.id)
     if outdated := set(db.scalars(answered)) - answers.keys():
         yield (

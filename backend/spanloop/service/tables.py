@@ -138,7 +138,7 @@ class Task(Table):
     updated_at: Mapped[float]
     problem: Mapped[str | None]
     text_hash: Mapped[str]
-    origin: Mapped[str]  # of a fetched text: a hash of its address and of how the config reads it
+    origins: Mapped[list[str]]  # for each of `contents`, a hash of the address that it was fetched from
     # Last, so that reading the other columns never walks through a long text.
     text: Mapped[str]
     contents: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))  # None if they are just the text
@@ -156,9 +156,10 @@ class Annotation(Table):
     ground_truth: Mapped[bool]
     spans: Mapped[list[Span]]
     misplaced: Mapped[int]  # regions that do not lie within the text
-    # The text and the labels on offer when it was last saved.
+    # The text, the labels on offer and the object tags that they marked, when it was last saved.
     text_hash: Mapped[str]
     labels: Mapped[list[str]]
+    sources: Mapped[list[str]]
     updated_at: Mapped[float]
     lead_time: Mapped[float | None]
     prelabel_id: Mapped[int | None]  # what the annotator started from, if it was ours

@@ -25,7 +25,7 @@ class TaskRow(NamedTuple):
 class TaskReader:
     def __init__(self, store: Store, studio: Studio, project: Project) -> None:
         self._store, self._project, self._labeling = store, project, project.labeling
-        self._seed, self._sources = store.settings.for_project(project.params).seed, repr(self._labeling.sources)
+        self._seed = store.settings.for_project(project.params).seed
         self._files = TextFiles(store.settings, studio)
         self.fetches = any(source.by_url for source in self._labeling.sources)
 
@@ -33,20 +33,25 @@ class TaskReader:
         """Not inside a transaction, since it may fetch. An address is fetched once, until the task gives another."""
         if not self.fetches:
             return [self._row(task, {}) for task in tasks]
-        query = select(Task.origin, Task.contents, Task.text).filter_by(project_id=self._project.id, problem=None)
+        query = select(Task.origins, Task.contents, Task.text).filter_by(project_id=self._project.id, problem=None)
         with self._store.begin() as db:
-            stored = db.execute(query.where(Task.id.in_(task.id for task in tasks)))
-            fetched = {origin: contents or [text] for origin, contents, text in stored}
+            stored = db.execute(query.where(Task.id.in_(task.id for task in tasks))).all()
+        fetched = {
+            origin: content
+            for origins, contents, text in stored
+            for origin, content in zip(origins, contents or [text], strict=False)
+            if origin
+        }
         with ThreadPoolExecutor(_FETCHERS) as pool:
             return list(pool.map(lambda task: self._row(task, fetched), tasks))
 
-    def _row(self, task: StudioTask, fetched: dict[str, list[Any]]) -> TaskRow:
-        origin, page, problem = "", None, None
+    def _row(self, task: StudioTask, fetched: dict[str, Any]) -> TaskRow:
+        origins, contents, page, problem = [], [], None, None
         try:
-            if self.fetches:
-                origin = digest(self._sources + ascii(self._labeling.values_in(task.data)))
-            known = fetched.get(origin)
-            page = self._labeling.page(known) if known else self._labeling.read(task.data, self._files.fetch)
+            for source, value in zip(self._labeling.sources, self._labeling.values_in(task.data), strict=True):
+                origins.append(origin := digest(ascii((source.kind, value))) if source.by_url else "")
+                contents.append(fetched[origin] if origin in fetched else source.content(value, self._files.fetch))
+            page = self._labeling.page(contents)
         except SpanloopError as error:
             problem = str(error)
         text = page.text if page else ""
@@ -58,7 +63,7 @@ class TaskReader:
             "updated_at": task.updated_at.timestamp(),
             "problem": problem,
             "text_hash": digest(text),
-            "origin": origin,
+            "origins": origins,
             "text": text,
             "contents": page.contents if page and page.contents != [text] else None,
         }

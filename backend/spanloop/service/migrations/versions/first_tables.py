@@ -45,6 +45,7 @@ def upgrade() -> None:
         sa.Column("spans", sa.JSON(), nullable=False),
         sa.Column("text_hash", sa.String(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),
+        sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("lead_time", sa.Double(), nullable=True),
         sa.Column("prelabel_id", sa.Integer(), nullable=True),
@@ -113,7 +114,7 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("problem", sa.String(), nullable=True),
         sa.Column("text_hash", sa.String(), nullable=False),
-        sa.Column("origin", sa.String(), nullable=False),
+        sa.Column("origins", sa.JSON(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
         sa.Column("contents", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
