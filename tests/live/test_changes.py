@@ -14,6 +14,7 @@ import httpx
 import pytest
 
 from benchmarks.annotator import Annotator
+from spanloop.errors import SpanloopError
 from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import write_config
 from spanloop.service import history
@@ -61,6 +62,24 @@ def test_a_second_text_is_added_and_a_text_is_edited(project):
     project.studio.call("PATCH", f"/api/tasks/{edited}/", {"data": {"title": "", "text": "Quite another text"}})
     status = project.hint()
     assert status.trained_on == 19 and f"such as {edited}, changed after" in status.problems[0]
+
+
+def test_a_project_that_began_with_choices_alone(site, backend):
+    choices = '<Choices name="mood" toName="text"><Choice value="ok"/></Choices>'
+    project = Project(site, backend, sentences(3))
+    project.call("PATCH", "/", {"label_config": f'<View><Text name="text" value="$text"/>{choices}</View>'})
+    before, first, after = project.truth
+    mood = [{"from_name": "mood", "to_name": "text", "type": "choices", "value": {"choices": ["ok"]}}]
+    site.api.call("POST", f"/api/tasks/{before}/annotations/", {"result": mood})
+    with pytest.raises(SpanloopError, match="nothing to tag: it has no Labels"):
+        project.connect()
+    project.config = write_config(LABELS).replace("</View>", f"{choices}</View>")
+    project.call("PATCH", "/", {"label_config": project.config})
+    assert project.connect().status().trained_on == 0
+    project.answer(first, [Span(0, 3, "PER")])
+    project.answer(after, result=mood)
+    project.wait(lambda status: status.trained_on == 2)
+    assert project.learned() == {first: (Span(0, 3, "PER"),), after: ()}
 
 
 def test_spans_that_cannot_be_learned_as_drawn_are_reported(site, backend):

@@ -155,6 +155,32 @@ def test_a_burst_is_merged_and_a_repeat_trains_nothing(project):
     assert project.hint("START_TRAINING").model_version == project.hint("PROJECT_UPDATED").model_version == version
 
 
+def test_a_batch_is_answered_in_order_and_a_reopened_task_by_the_new_model(project):
+    project.teach(25)
+    texts = (
+        "Acme Corp opened an office in Oslo yesterday.",
+        "It rained yesterday, so we left the map indoors.",
+        "Alice flew to Oslo yesterday.",
+    )
+    found = [[region["value"]["text"] for region in one["result"]] for one in project.predict(*texts)]
+    assert found == [["Acme Corp", "Oslo"], [], ["Alice", "Oslo"]]
+
+    first, queue = project.next_task(), project.settle().queue
+    project.teach(1)
+    again, status = project.next_task(), project.settle()
+    assert again["id"] == first["id"] and status.queue[: len(queue) // 3] == queue[: len(queue) // 3]
+    assert first["predictions"][0]["model_version"] != again["predictions"][0]["model_version"] == status.model_version
+
+
+def test_of_several_annotations_the_ground_truth_is_learned_and_else_the_latest(project):
+    task_id = min(project.truth)
+    first, _ = (project.answer(task_id, [Span(0, 2, label)]) for label in ("PER", "ORG"))
+    assert project.settle().labelled == 1 and project.learned() == {task_id: (Span(0, 2, "ORG"),)}
+    project.studio.call("PATCH", f"/api/annotations/{first['id']}/", {"ground_truth": True})
+    project.answer(task_id, [Span(0, 2, "LOC")])
+    assert project.settle().labelled == 1 and project.learned() == {task_id: (Span(0, 2, "PER"),)}
+
+
 def test_a_webhook_is_not_believed(project):
     forged = {
         "id": 5,

@@ -30,8 +30,8 @@ def test_it_predicts_and_learns(site, tmp_path):
 def test_a_customised_class_is_what_gets_served(site, tmp_path):
     shutil.copy(ROOT / "_wsgi.py", tmp_path)
     source = (ROOT / "model.py").read_text()
-    customised = "project.predict(tasks, adjust=lambda text, spans: [__import__('spanloop').Span(0, 1, 'ORG')])"
-    source = source.replace("project.predict(tasks)", customised)
+    customised = "project.predict(tasks, adjust=lambda text, spans: [Span(0, 1, 'ORG'), Span(2, 3, 'Place')])"
+    source = "from spanloop import Span\n" + source.replace("project.predict(tasks)", customised)
     source = source.replace(
         "project.notify(event, data)", "print('saw', event, flush=True); project.notify(event, data)"
     )
@@ -42,3 +42,4 @@ def test_a_customised_class_is_what_gets_served(site, tmp_path):
         assert [(span.start, span.end, span.label) for span in project.shown(task)] == [(0, 1, "ORG")]
         assert project.status().edits == 1 + len(project.truth[task["id"]].spans)
     assert "saw ANNOTATION_CREATED" in backend.log.read_text()
+    assert "the config has no label 'Place'" in backend.log.read_text()

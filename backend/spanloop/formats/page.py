@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from spanloop.formats.sources import Source
@@ -47,6 +48,12 @@ class Page:
             texts.append(surface.text if len(sources) == 1 else surface.text.replace(TEXT_BREAK, "\n"))
         self.text = check_text(TEXT_BREAK.join(texts))
 
+    @cached_property
+    def labels(self) -> dict[str, tuple[str, Control]]:
+        """Our name for a label and its control, by that name or by either spelling in the config."""
+        spelled = {name: (label, one) for one in self._controls.values() for name, label in one.labels.items()}
+        return spelled | {label: (label, one) for one in self._controls.values() for label in one.saved}
+
     def answer(self, result: Iterable[Region]) -> Answer:
         """What our controls hold. A region's own `text` is not reliable, so only its offsets are read."""
         spans, misplaced = set(), 0
@@ -78,11 +85,8 @@ class Page:
         return [self._region(f"{id_prefix}{index}", group) for index, group in enumerate(regions.values())]
 
     def _placed(self, spans: Iterable[Span]) -> Iterator[tuple[Span, Control, _Part]]:
-        """A label may also be spelled as in the config."""
-        names = {name: (label, one) for one in self._controls.values() for name, label in one.labels.items()}
-        names |= {label: (label, one) for one in self._controls.values() for label in one.saved}
         for span in spans:
-            label, control = names.get(span.label, ("", None))
+            label, control = self.labels.get(span.label, ("", None))
             for part in self._parts.values():
                 end = part.start + len(part.surface.text)
                 if part.start <= span.start < end and control and part.source.name in control.to_names:

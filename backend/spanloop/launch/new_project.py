@@ -40,7 +40,8 @@ class ProjectPlan:
         ]
         if not documents:
             raise SpanloopError(f"{file} holds no text. Give a file with at least one.")
-        used = sorted({span.label for document in documents for span in document.spans or ()})
+        answers = (spans for document in documents for spans in (document.spans or (), *document.other_annotations))
+        used = sorted({span.label for spans in answers for span in spans})
         # A file whose every "spans" is empty was not labelled, but written with a placeholder.
         if relabel or not used:
             documents = [Document(document.text, None, document.extra) for document in documents]
@@ -89,9 +90,8 @@ def _import_missing(
         if present[text] < 0:
             tasks.append({"data": document.extra | {labeling.data_key: text}})
             if document.spans is not None:
-                tasks[-1]["annotations"] = [
-                    {"result": labeling.read(tasks[-1]["data"]).result_of(document.spans, "imported-")}
-                ]
+                page, answers = labeling.read(tasks[-1]["data"]), [*document.other_annotations, document.spans]
+                tasks[-1]["annotations"] = [{"result": page.result_of(spans, "imported-")} for spans in answers]
     done = 0
     for chunk in chunks(tasks, lambda task: len(task["data"][labeling.data_key]) + _TASK_WEIGHT, _IMPORT_CHARACTERS):
         studio.call("POST", f"/api/projects/{project_id}/import", chunk)

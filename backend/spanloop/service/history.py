@@ -1,5 +1,6 @@
 """A project's stored record in the learner's terms: its examples, its picks and its pool."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 
 from sqlalchemy import ColumnElement, Select, and_, select
@@ -34,14 +35,20 @@ def answers(db: Session, project_id: int) -> dict[int, Annotation]:
 
 
 def examples(db: Session, project: Project, found: Mapping[int, Annotation] | None = None) -> dict[int, Example]:
-    """`found` are its `answers`, if the caller has them."""
+    """`found` are its `answers`, if the caller has them.
+
+    Answers to other controls from before anyone drew a span may be from before there was a Labels tag.
+    """
+    found = found or answers(db, project.id)
+    first_span = min((answer.updated_at for answer in found.values() if answer.spans), default=math.inf)
     annotated = task_ids_with(Kind.ANSWER, project.id)
     texts = dict(
         db.execute(select(Task.id, Task.text).filter_by(project_id=project.id).where(Task.id.in_(annotated))).all()
     )
     return {
         task_id: Example(texts[task_id], tuple(answer.spans), frozenset(answer.labels))
-        for task_id, answer in (found or answers(db, project.id)).items()
+        for task_id, answer in found.items()
+        if not (answer.beside and answer.prelabel_id is None and answer.updated_at < first_span)
     }
 
 

@@ -124,6 +124,7 @@ class Mirror:
             row.text_hash = text_hash
         row.annotator, row.ground_truth = annotation.completed_by, annotation.ground_truth
         row.spans, row.misplaced, row.lead_time = spans, misplaced, annotation.lead_time
+        row.beside = bool(annotation.result) and not (spans or misplaced)
         # Edits are counted once for each time that it is saved, so that a renamed label is not taken for one.
         if saved_again:
             log = select(Prelabel).filter_by(project_id=self._project.id, task_id=task.id, text_hash=text_hash)

@@ -1,5 +1,6 @@
 """The log of pre-labels: writing an entry, and finding the one that an annotator started from."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ from spanloop.service.store import digest
 from spanloop.service.tables import Prelabel, Project, QueuedTask
 from spanloop.studio.records import StudioAnnotation, StudioPrediction
 from spanloop.taggers.readings import Prelabels
+
+logger = logging.getLogger(__name__)
 
 # A region keeps its id when it is accepted or relabelled, so the id carries the entry's.
 _REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
@@ -25,6 +28,10 @@ def log_prelabels(
     version: str | None = None,
 ) -> list[Region]:
     """Log the spans, and return them as a Label Studio result."""
+    if unknown := {span.label for span in prelabels.spans} - page.labels.keys():
+        logger.warning(
+            "Project %d: the config has no label %r, so its spans are not shown.", project.studio_id, min(unknown)
+        )
     pick = db.get(QueuedTask, (project.id, task_id))
     entry = Prelabel(
         project_id=project.id,

@@ -155,6 +155,7 @@ class Annotation(Table):
     kind: Mapped[Kind] = mapped_column(String)
     ground_truth: Mapped[bool]
     spans: Mapped[list[Span]]
+    beside: Mapped[bool]  # it answers other controls, and none of ours
     misplaced: Mapped[int]  # regions that do not lie within the text
     # The text, the labels on offer and the object tags that they marked, when it was last saved.
     text_hash: Mapped[str]

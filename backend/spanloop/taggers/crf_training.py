@@ -77,8 +77,9 @@ class Objective:
 
     def weights(self, point: Floats) -> Weights:
         dense, spelling, bias, transitions = self._parts(point)
+        dense, spelling, bias = (part @ self._mixing for part in (dense, spelling, bias))
         scaled = dense * self._scale, spelling * SPELLING_VALUE, bias[0] * SPELLING_VALUE
-        return Weights(self._vocabulary, self._mean, *(part @ self._mixing for part in scaled), transitions)
+        return Weights(self._vocabulary, self._mean, *scaled, transitions)
 
     def _parts(self, point: Floats) -> list[Floats]:
         return np.split(point.reshape(-1, self._scheme.size), self._splits)

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("annotator", sa.Integer(), nullable=True),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("ground_truth", sa.Boolean(), nullable=False),
+        sa.Column("beside", sa.Boolean(), nullable=False),
         sa.Column("misplaced", sa.Integer(), nullable=False),
         sa.Column("spans", sa.JSON(), nullable=False),
         sa.Column("text_hash", sa.String(), nullable=False),
