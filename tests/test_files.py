@@ -108,6 +108,7 @@ def test_conll_keeps_neighbours_apart_and_adds_no_spaces_to_chinese(read):
         ["Plan B"],
         ["O gato dorme"] * 6,
         ["Send me an e-mail"],
+        ["Put the word on a label", "Bob went home at six today"],
         ["Send e-mail", "Buy e-book", "Make U-turn"],
         ["Paris is big.", "Yoga helps mind, body, and soul.", "Bob went home."],
         ["Mind, body, soul", "Paris is big", "Bob went home"],

@@ -33,8 +33,12 @@ def resembles(lines: Sequence[Line]) -> bool:
     width = mode(map(len, rows))
     usual = [cells for cells in rows if len(cells) == width]
     # Prose can begin with "O" or end in "e-mail", but not in columns.
-    if header or width < 2 or len(usual) < 0.7 * len(rows) or (width > 2 and len(rows) < 5):
-        return bool(header)
+    if width < 2 or len(usual) < 0.7 * len(rows):
+        return False
+    if header:
+        return width == len(header) and (width <= 3 or _separator(lines) != " ")
+    if width > 2 and len(rows) < 5:
+        return False
     columns = [Counter(column) for column in zip(*usual, strict=True)]
     tagged = [index for index in conll_columns.tag_columns(columns) if index or width == 2]
     tagged = [

@@ -18,6 +18,7 @@ from spanloop.text.spans import MAX_TEXT_LENGTH, check_text
 
 # A JSON export is often one line.
 MAX_LINE_LENGTH = 500_000_000
+_SNIFFED_CHARACTERS = 10_000  # of each line
 _UNREAD = {".xlsx", ".xls", ".ods", ".doc", ".docx", ".odt", ".rtf", ".pdf", ".xml", ".zip", ".parquet"}
 _TEXT_FILES = {".txt", ".text", ".md"}
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -89,7 +90,7 @@ def _lines(file: io.TextIOWrapper, options: ReadOptions) -> Iterator[Line]:
 
 
 def _sniff(path: Path, head: list[Line], options: ReadOptions) -> FileFormat:
-    suffix = _suffix(path)
+    suffix, head = _suffix(path), [line._replace(text=line.text[:_SNIFFED_CHARACTERS]) for line in head]
     if suffix in {".jsonl", ".ndjson", ".json"} or json_files.resembles(head):
         return FileFormat.JSON
     if conllu.resembles(head) or suffix == ".conllu":

@@ -20,14 +20,13 @@ class ExportedTask:
 
 
 def resembles(fields: Mapping[str, Any]) -> bool:
-    flat = "annotation_id" in map(fold, fields) and "spans" not in map(fold, fields)
-    return flat or _is_full(fields) or any(map(_regions, fields.values()))
+    return "annotation_id" in map(fold, fields) or _is_full(fields) or any(map(regions, fields.values()))
 
 
 def tasks_of(records: Sequence[Record]) -> list[ExportedTask]:
     """The annotation that counts is the ground truth, else the latest."""
     tasks: dict[object, tuple[ExportedTask, list[dict[str, Any]]]] = {}
-    controls = {name for _, fields in records for name, value in fields.items() if _regions(value)}
+    controls = {name for _, fields in records for name, value in fields.items() if regions(value)}
     for place, (line, fields) in enumerate(records):
         with blame(line):
             if damaged := [name for name in controls if fields.get(name) and not isinstance(fields[name], list | dict)]:
@@ -75,18 +74,18 @@ def _full(fields: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]
 
 
 def _flat(fields: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    result = [{"from_name": name, "value": value} for name, given in fields.items() for value in _regions(given)]
+    result = [{"from_name": name, "value": value} for name, given in fields.items() for value in regions(given)]
     about = {fold(name): value for name, value in fields.items() if fold(name) in _OF_ANNOTATION}
     data = {
         name: value
         for name, value in fields.items()
-        if fold(name) not in about and not _regions(value) and value not in ("", [])
+        if fold(name) not in about and not regions(value) and value not in ("", [])
     }
     annotated = result or about.get("annotation_id") or about.get("annotator")
     return data, [about | {"result": result, "beside": True}] if annotated else []
 
 
-def _regions(value: Any) -> list[Any]:
+def regions(value: Any) -> list[Any]:
     return [item for item in (value if isinstance(value, list) else [value]) if _is_span(item)]
 
 

@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(strict=False)  # a tab typed into a text is no myste
 
 
 def resembles(lines: Sequence[Line]) -> bool:
-    filled = [line.text.strip()[:1000] for line in lines if line.text.strip()]
+    filled = [line.text.strip() for line in lines if line.text.strip()]
     return bool(_OPENING.match("".join(filled[:3]))) or 2 * sum(bool(_OPENING.match(line)) for line in filled) > len(
         filled
     )

@@ -34,9 +34,15 @@ def read(records: Iterable[Record], options: ReadOptions) -> Iterator[Document]:
     """Lazily, until a record turns out to be Label Studio's. Those are read together."""
     records, field = iter(records), None
     head = list(islice(records, _SNIFFED_RECORDS))
+    # A control may be called "spans" too, but its regions have "labels".
+    ours = any(
+        fold(name) == "spans" and not export_tasks.regions(value)
+        for _, fields in head
+        for name, value in fields.items()
+    )
     exported = options.config or options.texts or any(export_tasks.resembles(record.fields) for record in head)
     for record in (records := chain(head, records)):
-        if exported or export_tasks.resembles(record.fields):
+        if not ours and (exported or export_tasks.resembles(record.fields)):
             yield from exports.read([record, *records], options)
             return
         with blame(record.line):
@@ -75,10 +81,9 @@ def _spans(text: str, given: Any) -> tuple[Span, ...]:
             return {_SPAN_KEYS.get(fold(key), fold(key)): value for key, value in span.items()}
         return dict(zip(_Span.model_fields, span, strict=False)) if isinstance(span, list) else span
 
+    listed = list(map(named, given)) if isinstance(given, list) else given
     try:
-        spans = _SPANS.validate_python({"spans": list(map(named, given)) if isinstance(given, list) else given})[
-            "spans"
-        ]
+        spans = _SPANS.validate_python({"spans": listed})["spans"]
     except ValidationError as error:
         raise SpanloopError(f"{describe(error)}. {SHAPE}") from None
     return check_spans(text, map(vars, spans))

@@ -139,11 +139,8 @@ class ProjectLoop:
 
     def _adopt_settings(self, project: Project) -> None:
         learner, settings = self._learner, self._store.settings.for_project(project.params)
-        learner.settings, learner.experts, learner.forecaster = (
-            settings,
-            find_experts(settings),
-            make_forecaster(settings),
-        )
+        learner.settings = settings
+        learner.experts, learner.forecaster = find_experts(settings), make_forecaster(settings)
         if (applied := settings.model_dump(include=set(PROJECT_SETTINGS))) != project.applied_settings:
             self._store.update(self._id, applied_settings=applied)
 
