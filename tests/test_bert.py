@@ -46,7 +46,7 @@ def test_spans_of_different_labels_survive_any_overlap(rows):
     for label, row in zip("XYZ", rows, strict=False):
         spans += [Span(2 * run.start(), 2 * run.end() - 1, label) for run in re.finditer("[BI]I*", "".join(row))]
     wanted = targets(scheme, Example(text, tuple(spans)), find_words(text))
-    assert spans_of(scheme, wanted > 0.5, find_words(text), wanted) == sorted(spans)
+    assert spans_of(scheme, wanted > 0.5, find_words(text), wanted, overlaps=True) == sorted(spans)
 
 
 def test_a_label_added_later_is_not_learned_as_absent():

@@ -54,7 +54,7 @@ class _Model:
         if self.scheme.every_word:
             chosen |= likeliest & is_spoken(text, words)[:, None]
         by_word = np.log(np.maximum(chances, 1 - chances)).sum(axis=1)
-        spans = spans_of(self.scheme, chosen, words, chances)
+        spans = spans_of(self.scheme, chosen, words, chances, self.overlaps)
         return Reading(spans, float(by_word.sum()), -np.expm1(by_word), IndependentTags(chances))
 
 

@@ -18,10 +18,15 @@ def targets(scheme: TagScheme, example: Example, words: Offsets) -> NDArray[np.f
     return wanted
 
 
-def spans_of(scheme: TagScheme, chosen: NDArray[np.bool_], words: Offsets, chances: NDArray[np.float32]) -> list[Span]:
-    """A span runs from each B to the end of the I tags after it. An I with nothing to continue begins one too."""
+def spans_of(
+    scheme: TagScheme, chosen: NDArray[np.bool_], words: Offsets, chances: NDArray[np.float32], overlaps: bool
+) -> list[Span]:
+    """A span runs from each B to the end of the I tags after it. An I with nothing to continue begins one too.
+
+    Not so where spans may overlap, as such an I is then mostly a second guess at another span's label.
+    """
     begins, continues = chosen[:, ::2], chosen[:, 1::2]
-    orphans = continues.copy()
+    orphans = continues & (not overlaps)
     orphans[1:] &= ~(begins | continues)[:-1]
     spans = []
     for first, label in np.argwhere(begins | orphans).tolist():
