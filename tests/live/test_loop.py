@@ -222,7 +222,10 @@ def test_one_bad_task_does_not_stop_the_project(project):
     project.studio.call("PATCH", f"/api/tasks/{bad}/", {"data": {"text": {"not": "text"}}})
     project.studio.call("PATCH", f"/api/tasks/{blank}/", {"data": {"text": " "}})
     project.answer(blank, [])
-    project.answer(list(project.truth)[2], result=[{"from_name": "label", "value": {"start": "x"}, "type": "labels"}])
+    project.answer(
+        list(project.truth)[2],
+        result=[{"from_name": "label", "value": {"start": "x", "labels": ["PER"]}, "type": "labels"}],
+    )
     status = project.hint()
     assert status.trained_on == 2 and bad not in status.queue
     unreadable, misplaced = status.problems
@@ -248,8 +251,7 @@ def test_deleted_queue_rows_are_written_again(project):
 
 def test_a_label_added_midway_is_learned(project):
     project.label(3)
-    project.call("PATCH", body={"label_config": (config := write_config([*LABELS, "FOOD"]))})
-    project.config = config
+    project.configure(write_config([*LABELS, "FOOD"]))
     [task_id] = project.add([Example("We ate pizza", (Span(7, 12, "FOOD"),))])
     project.settle()
     project.answer(task_id)
