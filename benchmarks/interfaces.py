@@ -56,10 +56,10 @@ def main(corpus: Path, small: int = 50, large: int = 2000) -> None:
 def time_encoding(model, texts: list[str]) -> None:
     """Against the usual way to run the same encoder: all its layers in float32, a sentence at a time."""
     words = sum(len(split_words(text)) for text in texts)
-    local_encoder(model.encoder)
+    local_encoder(model.settings.encoder)
     ours = words / seconds(lambda: model.tag(texts))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model.encoder)
-    whole = transformers.AutoModel.from_pretrained(model.encoder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model.settings.encoder)
+    whole = transformers.AutoModel.from_pretrained(model.settings.encoder)
     with torch.inference_mode():
         usual = words / seconds(
             lambda: [whole(**tokenizer(text, return_tensors="pt", truncation=True)) for text in texts]
