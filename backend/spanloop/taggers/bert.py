@@ -81,7 +81,7 @@ class Bert(Tagger):
         if not (windows and labels):
             self._model = None
             return
-        network = Network(self.settings.encoder, scheme.size - 1, for_training=True)
+        network = Network(self.settings.encoder, scheme.size - 1)
         network.learn(windows, wanted, self.settings.seed, self.on_progress)
         self._model = _Model(network, scheme, overlaps=bool(relations(examples, labels)))
 

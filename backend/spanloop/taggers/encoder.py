@@ -17,7 +17,7 @@ DEPTH = 2 / 3
 
 class _Frozen:
     def __init__(self, transformer: Transformer) -> None:
-        self.transformer, self.batch_words = transformer, transformer.batch_words
+        self.transformer, self.batch_words = transformer.freeze(), transformer.batch_words
         self._lock = threading.Lock()
 
     def _run(self, windows: Sequence[str]) -> Iterator[tuple[sparse.csr_array, NDArray[np.float32]]]:

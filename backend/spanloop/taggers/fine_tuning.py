@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from spanloop.taggers.chain import Floats
 from spanloop.taggers.features import chunks
-from spanloop.taggers.transformer import Pieces, Transformer
+from spanloop.taggers.transformer import Pieces, Transformer, fastest_float
 
 ENCODER_RATE, HEAD_RATE = 1e-4, 2e-3
 BATCH_WORDS = 200
@@ -25,11 +25,13 @@ def count_steps(words: int) -> int:
 
 
 class Network:
-    def __init__(self, encoder: str, tags: int, for_training: bool = False) -> None:
-        self._transformer = Transformer(encoder, for_training=for_training)
+    def __init__(self, encoder: str, tags: int) -> None:
+        """It is then either trained or restored, once."""
+        self._transformer = Transformer(encoder)
         self.batch_words = self._transformer.batch_words
         self._head = torch.nn.Linear(self._transformer.config.hidden_size, tags, device=self._transformer.device)
         self._parts = torch.nn.ModuleDict({"encoder": self._transformer.model, "head": self._head})
+        self._arrays: Mapping[str, NDArray[np.float16]] = {}
         self._lock = threading.Lock()
 
     def chances(self, windows: Sequence[str]) -> list[Floats]:
@@ -67,24 +69,26 @@ class Network:
                 optimizer.zero_grad()
                 schedule.step()
                 on_progress(step + 1, steps)
-        # Rounded as a saved model is, so that the two agree.
-        self._parts.eval().half().float()
-        self._transformer.model.to(self._transformer.dtype)
+        # Through the rounding of a saved model, so that the two agree.
+        self.restore({name: values.half().cpu().numpy() for name, values in self._parts.state_dict().items()})
 
-    def arrays(self) -> dict[str, NDArray[np.float16]]:
+    def arrays(self) -> Mapping[str, NDArray[np.float16]]:
         """All but the piece table, which is not trained."""
-        return {name: values.half().cpu().numpy() for name, values in self._parts.state_dict().items()}
+        return self._arrays
 
     def restore(self, arrays: Mapping[str, NDArray[np.float16]]) -> None:
         try:
             self._parts.load_state_dict({name: torch.from_numpy(values) for name, values in arrays.items()})
         except RuntimeError:
             raise ValueError("its weights do not fit its encoder") from None
+        self._arrays = arrays
+        self._parts.eval()
+        self._transformer.freeze()
 
     def _scores(self, pieces: Sequence[Pieces]) -> list[torch.Tensor]:
-        device, dtype = self._transformer.device, self._transformer.dtype
+        device, dtype = self._transformer.device, fastest_float(self._transformer.device)
         # Training keeps its weights in float32, and multiplies in the faster type.
-        with torch.autocast(device.type, dtype, enabled=self._transformer.model.dtype != dtype):
+        with torch.autocast(device.type, dtype, enabled=self._parts.training and dtype != torch.float32):
             states = self._transformer.run(pieces)
         return [
             torch.from_numpy(window.pooling.toarray()).to(device) @ self._head(rows)

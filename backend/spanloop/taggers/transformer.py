@@ -2,7 +2,7 @@
 
 import os
 import timeit
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from spanloop.errors import SpanloopError
 from spanloop.text.words import find_words
 
 MAX_PIECES = 512
+_SAMPLE = "On 3 May 2019, a clerk (in Lisbon) wrote: It's 42% cheaper! Москва, 東京 and the river are far away."
 
 # oneDNN keeps the kernels of a thousand batch shapes, which costs hundreds of megabytes and gains no time.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
@@ -34,10 +35,12 @@ class Pieces(NamedTuple):
 class Transformer:
     """Not for two threads at once."""
 
-    def __init__(self, name: str, depth: float = 1, *, classifier: bool = False, for_training: bool = False) -> None:
-        """It stops that far up its layers. A classifier gives the scores of its labels, and not hidden states."""
+    def __init__(self, name: str, depth: float = 1, *, classifier: bool = False) -> None:
+        """It stops that far up its layers. A classifier gives the scores of its labels, and not hidden states.
+
+        It is in float32, as training needs, until it is frozen.
+        """
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.dtype = fastest_precision(self.device)
         # Enough to keep the hardware busy; on a CPU, few enough that more urgent work never waits long.
         self.batch_words = 16_000 if self.device.type == "cuda" else 512
         transformers.logging.set_verbosity_error()  # it would list the layers that we leave out
@@ -60,7 +63,7 @@ class Transformer:
         # The piece table is most of a multilingual model. Left as it is, it stays on disk and few rows are ever read.
         self._table = self.model.get_input_embeddings().requires_grad_(False)
         self.model.set_input_embeddings(torch.nn.Embedding(1, self._table.embedding_dim))
-        self.model.to(self.device, torch.float32 if for_training else self.dtype)
+        self.model.to(self.device, torch.float32)
 
         probe = self._tokenizer("a", return_special_tokens_mask=True)
         ordinary = np.flatnonzero(np.array(probe["special_tokens_mask"]) == 0)
@@ -68,6 +71,16 @@ class Transformer:
         positions = min(getattr(config, "max_position_embeddings", MAX_PIECES), MAX_PIECES)
         # RoBERTa spends two of its positions on padding.
         self._room = positions - 2 - len(self._opening) - len(self._closing)
+
+    def freeze(self) -> "Transformer":
+        """Change to the fastest arithmetic that the hardware has."""
+        if self.device.type == "cpu" and int8_pays():
+            from spanloop.taggers.int8 import quantise
+
+            quantise(self.model, lambda: self.run(self.split([_SAMPLE])))
+        else:
+            self.model.to(fastest_float(self.device))
+        return self
 
     def split(self, windows: Sequence[str]) -> list[Pieces]:
         found = self._tokenizer(
@@ -126,18 +139,24 @@ def _pooling(window: str, pieces: NDArray[np.int64]) -> sparse.csr_array:
 
 
 @cache
-def fastest_precision(device: torch.device) -> torch.dtype:
+def fastest_float(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it. Many CPUs only emulate it, slowly, so time it instead of asking."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    return min((torch.float32, torch.bfloat16), key=lambda dtype: _seconds(torch.mm, dtype))
 
-    def seconds(dtype: torch.dtype) -> float:
-        inputs, weights = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
-        return min(timeit.repeat(lambda: torch.nn.functional.linear(inputs, weights), number=1, repeat=8))
 
+@cache
+def int8_pays() -> bool:
+    """Converting to and from it costs about a quarter."""
+    return _seconds(torch._int_mm, torch.int8) < 0.75 * _seconds(torch.mm, fastest_float(torch.device("cpu")))
+
+
+def _seconds(multiply: Callable[[torch.Tensor, torch.Tensor], object], dtype: torch.dtype) -> float:
+    inputs, weights = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # on a busy machine, threads that wait for each other would drown the difference
     try:
-        return min((torch.float32, torch.bfloat16), key=seconds)
+        return min(timeit.repeat(lambda: multiply(inputs, weights.T), number=1, repeat=8))
     finally:
         torch.set_num_threads(threads)
