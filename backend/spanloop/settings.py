@@ -10,18 +10,26 @@ from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from spanloop.errors import SpanloopError, describe
 from spanloop.names import is_import_path
 
 # The rest choose hosts, paths or code, so they are the operator's alone.
-PROJECT_SETTINGS = ("preset", "tagger", "features", "strategy", "forecaster", "batch", "budget", "audit_share", "seed")
+PROJECT_SETTINGS = (
+    *("preset", "tagger", "features", "strategy", "forecaster", "batch", "budget", "audit_share", "seed"),
+    *("fine_tune", "terms", "label_map"),
+)
 
 # What the preset "paper" sets, unless it is set by name.
 _PAPER = {"tagger": "crfsuite", "strategy": "mix", "forecaster": "paper", "audit_share": 0.0}
 
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+def _none_if_auto(value: Any) -> Any:
+    return None if str(value).strip().lower() == "auto" else value
+
 
 ForecasterName = Literal["ewaf", "paper", "exp3", "exp4"]
 LogLevel = Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"], BeforeValidator(str.upper)]
@@ -55,6 +63,10 @@ class Settings(BaseSettings):
     forecaster: Annotated[ForecasterName, _ANY_CASE] = "ewaf"
     encoder: str = "FacebookAI/xlm-roberta-base"
     entity_model: str = "dslim/bert-base-NER"
+    fine_tune: Annotated[bool | None, BeforeValidator(_none_if_auto)] = None  # None: only on a GPU
+    terms: Annotated[dict[str, list[str]] | str | None, NoDecode] = None
+    start_model: str | None = None
+    label_map: Annotated[dict[str, str], NoDecode] = {}
     text_hosts: str = ""
     keep_deleted_days: float = Field(30, ge=0, le=36_500)
     cache_words: int = Field(2_000_000, ge=1)
@@ -98,11 +110,27 @@ class Settings(BaseSettings):
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().resolve()
 
-    @field_validator("encoder", "entity_model")
+    @field_validator("encoder", "entity_model", "start_model")
     @classmethod
-    def _absolute_if_folder(cls, encoder: str) -> str:
-        folder = Path(encoder).expanduser()
-        return str(folder.resolve()) if folder.is_dir() else encoder
+    def _absolute_if_folder(cls, model: str | None) -> str | None:
+        return str(folder.resolve()) if model and (folder := Path(model).expanduser()).is_dir() else model
+
+    @field_validator("terms", mode="before")
+    @classmethod
+    def _absolute_if_file(cls, terms: Any) -> Any:
+        return str(Path(terms).expanduser().resolve()) if isinstance(terms, str | Path) and terms else terms or None
+
+    @field_validator("label_map", mode="before")
+    @classmethod
+    def _read_pairs(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if given.lstrip().startswith("{"):
+            return json.loads(given)
+        pairs = [[name.strip() for name in pair.split("=")] for pair in re.split("[,;]", given) if pair.strip()]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ValueError("must be pairs such as PER=Person,LOC=Place")
+        return dict(pairs)
 
     @classmethod
     def read(cls, **overrides: Any) -> Self:
@@ -128,11 +156,10 @@ class Settings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give a child process these same settings."""
-        return {
-            variable(name): value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-            for name, value in self
-            if value is not None
-        }
+        values = {name: value.get_secret_value() if isinstance(value, SecretStr) else value for name, value in self}
+        values["label_map"] = json.dumps(self.label_map)
+        # Terms that are not in a file may be more than a variable can hold.
+        return {variable(name): str(value) for name, value in values.items() if not isinstance(value, dict | None)}
 
     def studio_access(self) -> tuple[str, str]:
         """Label Studio's address and token, without which tasks can be neither listed nor ordered."""
@@ -143,6 +170,10 @@ class Settings(BaseSettings):
                 "Label Studio's address, and a token from its Account & Settings page."
             )
         return self.label_studio_url, self.label_studio_api_key.get_secret_value()
+
+    @property
+    def has_head_start(self) -> bool:
+        return bool(self.terms or self.start_model)
 
     @property
     def credentials(self) -> tuple[str, str] | None:
@@ -187,6 +218,11 @@ def read_params(extra_params: Any) -> dict[str, Any]:
             raise SpanloopError(
                 f"extra_params.{name}: a project cannot load code. Set {variable(name)} where the backend runs."
             )
+    if not isinstance(params.get("terms", {}), dict):
+        raise SpanloopError(
+            'extra_params.terms: a project cannot name a file. List them, as in {"terms": {"LOC": ["Oslo"]}}, '
+            "or set SPANLOOP_TERMS where the backend runs."
+        )
     return params
 
 

@@ -34,13 +34,20 @@ FeatureSet = Annotated[
     str | None, typer.Option(metavar="SET", help="Of crfsuite: ner or pos. Else pos if every word has a label.")
 ]
 STRATEGY_HELP = (
-    "mix (the default), mnlp, mnlp-density, coverage, egal, variety, learned, random, least-confidence, margin, "
-    "entropy, egal-jaccard, egal-bert, density-jaccard, density-bert, LC, MNLP_confidence, entry_MNLP_confidence, or "
-    "your own module:function. A+B mixes them."
+    "mix (the default), mnlp, mnlp-density, coverage, lookalikes, egal, variety, learned, random, "
+    "least-confidence, margin, entropy, egal-jaccard, egal-bert, density-jaccard, density-bert, LC, "
+    "MNLP_confidence, entry_MNLP_confidence, or your own module:function. A+B mixes them."
 )
 StrategyName = Annotated[str | None, typer.Option(metavar="S", help=STRATEGY_HELP)]
 ForecasterName = Annotated[str | None, typer.Option(metavar="F", help="ewaf (the default), paper, exp3 or exp4.")]
 Encoder = Annotated[str | None, typer.Option(help="A Hugging Face name or folder. Else SPANLOOP_ENCODER.")]
+Terms = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Known terms: a CSV of term and label, or a folder of LABEL.txt.")
+]
+StartModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A token-classification model to start from: a name or a folder.")
+]
+LabelMap = Annotated[str | None, typer.Option(metavar="A=B,C=D", help="Your labels for those of the terms or model.")]
 
 
 def split_labels(labels: str) -> list[str]:

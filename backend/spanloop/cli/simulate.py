@@ -13,8 +13,11 @@ from spanloop.cli.options import (
     FeatureSet,
     File,
     ForecasterName,
+    LabelMap,
     Preset,
+    StartModel,
     TaggerName,
+    Terms,
     read_settings,
     say,
 )
@@ -51,6 +54,7 @@ def simulate(
     live: Annotated[
         bool, typer.Option("--live", help="Refit after each answer and pick a little ahead, as the backend does.")
     ] = False,
+    fragments: Annotated[int | None, _count("Ask for a fragment of N words of each text that an expert picks.")] = None,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -60,6 +64,9 @@ def simulate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the curves as JSON, in place of the table.")] = False,
     features: FeatureSet = None,
     encoder: Encoder = None,
+    terms: Terms = None,
+    start_model: StartModel = None,
+    label_map: LabelMap = None,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -69,9 +76,18 @@ def simulate(
     from spanloop.simulation.corpus import PROTOCOLS
 
     settings = read_settings(
-        preset=preset, tagger=tagger, forecaster=forecaster, features=features, encoder=encoder, batch=batch, seed=seed
+        preset=preset,
+        tagger=tagger,
+        forecaster=forecaster,
+        features=features,
+        encoder=encoder,
+        batch=batch,
+        seed=seed,
+        terms=terms,
+        start_model=start_model,
+        label_map=label_map,
     )
-    sizes = {"pool": pool, "test": test, "budget": budget or settings.budget, "runs": runs}
+    sizes = {"pool": pool, "test": test, "budget": budget or settings.budget, "runs": runs, "fragment_words": fragments}
     protocol = dataclasses.replace(
         PROTOCOLS[settings.preset], live=live, **{name: size for name, size in sizes.items() if size}
     )

@@ -12,7 +12,7 @@ from defusedxml import ElementTree
 from spanloop.errors import SpanloopError
 from spanloop.formats.page import Control, Page
 from spanloop.formats.sources import KINDS, VARIABLE, Fetch, Source
-from spanloop.text.spans import Example, Span
+from spanloop.text.spans import Example
 from spanloop.text.words import TEXT_BREAK
 
 _CONTROLS = "labels", "hypertextlabels", "paragraphlabels"
@@ -61,7 +61,7 @@ class Labeling:
             offered = frozenset(label for one in self.controls if source.name in one.to_names for label in one.saved)
             offered = offered if marked is None or source.name in marked else frozenset()
             spans = (span for span in example.spans if start <= span.start < start + len(text))
-            shifted = tuple(Span(span.start - start, span.end - start, span.label) for span in spans)
+            shifted = tuple(span.moved(-start) for span in spans)
             yield Example(text, shifted, offered if example.labels is None else offered & example.labels)
             start += len(text) + len(TEXT_BREAK)
 

@@ -58,7 +58,7 @@ def rows_below(lines: Sequence[Line], header: Header) -> list[Row]:
 
 def guessed_header(lines: Sequence[Line], options: ReadOptions) -> tuple[Header, ReadOptions]:
     """With no known name to go by, the texts are the one column of prose."""
-    separator, rows = _even_rows([line for line in lines if not _SEPARATOR_HINT.fullmatch(line.text)])
+    separator, rows = even_rows([line for line in lines if not _SEPARATOR_HINT.fullmatch(line.text)])
     if not rows:
         return Header(separator, lines[-1].number, ["text"]), options
     (line, first), below = rows[0], [row.cells for row in rows[1:]]
@@ -86,7 +86,7 @@ def _is_header(first: Sequence[str], below: Sequence[Sequence[str]], column: int
     return len(first) > 1 or (bool(below) and not _is_prose(first[0]) and all(_is_prose(cells[0]) for cells in below))
 
 
-def _even_rows(lines: Sequence[Line]) -> tuple[str, list[Row]]:
+def even_rows(lines: Sequence[Line]) -> tuple[str, list[Row]]:
     """The separator that makes the rows below any title equally wide, and those rows."""
     for separator in _SEPARATORS:
         rows = list(islice(read_rows(lines, separator, strict=False), _SNIFFED_ROWS))

@@ -45,14 +45,14 @@ def _vocabulary(text: str) -> frozenset[str]:
 
 
 def take_turns(
-    scores: Mapping[str, Doubles], turns: Iterable[str], admit: Callable[[int], bool]
+    scores: Mapping[str, Doubles], turns: Iterable[str], admit: Callable[[int], bool], taken: Iterable[int] = ()
 ) -> Iterator[tuple[int, str]]:
     """Each expert in turn takes its best candidate that is still free and admitted.
 
     Refused candidates are offered again only when no other is left, since an empty queue would stop the work.
     """
     rankings = {name: iter(np.argsort(-values, kind="stable").tolist()) for name, values in scores.items()}
-    seen: set[int] = set()
+    seen = set(taken)
     refused: deque[int] = deque()
     for name in turns:
         for index in rankings[name]:

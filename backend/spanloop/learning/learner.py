@@ -8,23 +8,26 @@ from pathlib import Path
 import numpy as np
 
 from spanloop.errors import SpanloopError
+from spanloop.formats.term_lists import read_terms
 from spanloop.learning.batch import NearCopies, deal
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.forecasters.base import Ballot, Forecaster
 from spanloop.learning.forecasters.ewaf import EWAF
 from spanloop.learning.picks import AUDIT, FIRST_BATCH, Pick, settled_rounds
 from spanloop.learning.pool import Entry, ListPool, Pool
+from spanloop.learning.timing import Timing, fit_cost
 from spanloop.learning.working_set import WorkingSet
 from spanloop.names import is_import_path
 from spanloop.settings import Settings
 from spanloop.strategies import STRATEGIES, find_experts, score, uses_vectors
 from spanloop.strategies.base import Candidates, Lesson, Strategy
+from spanloop.strategies.cost import Cost
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.readings import Prelabels
+from spanloop.taggers.readings import Prelabels, most_doubted
 from spanloop.text.metrics import count_edits, relabelled_words
-from spanloop.text.spans import Example, Span, SpanLike, check_list, check_spans
-from spanloop.text.words import split_words
+from spanloop.text.spans import Example, Span, SpanLike, Stretch, check_list, check_spans, check_stretches
+from spanloop.text.words import find_words, split_words
 
 # A round in a hurry still weighs this many candidates for each place in the batch.
 _MIN_CHOICE = 5
@@ -34,8 +37,10 @@ PAPER_START = 5
 
 
 def check_methods(settings: Settings) -> None:
-    """Fail now if the tagger or a strategy cannot be found. Our own taggers are not imported for it."""
+    """Fail now if the tagger, a strategy or the terms cannot be found. Our own taggers are not imported for it."""
     find_experts(settings)
+    if settings.terms:
+        read_terms(settings.terms)
     if is_import_path(catalog.find_tagger(settings.tagger)):
         catalog.tagger_class(settings.tagger)
 
@@ -45,6 +50,7 @@ class Learner:
 
     `examples`, `picks` and `shown` are the whole record of a project: a caller that stores them can assign them back.
     The tagger, the experts and the forecaster are those of the settings, unless they are given.
+    With `fragment_words`, the experts ask for a `fragment` of that many words of each text.
     """
 
     def __init__(
@@ -57,6 +63,7 @@ class Learner:
         experts: Mapping[str, Strategy] | None = None,
         forecaster: Forecaster | None = None,
         rng: np.random.Generator | None = None,
+        fragment_words: int | None = None,
     ) -> None:
         if isinstance(tagger, str) or isinstance(forecaster, str) or not isinstance(experts or {}, Mapping):
             raise SpanloopError(
@@ -69,11 +76,16 @@ class Learner:
         self.tagger = tagger or catalog.make_tagger(self.settings)
         self.experts: Mapping[str, Strategy] = experts or find_experts(self.settings)
         self.forecaster = forecaster or make_forecaster(self.settings)
+        if fragment_words is not None and fragment_words < 1:
+            raise SpanloopError(f"A fragment cannot have {fragment_words} words. Give 1 or more.")
+        self.fragment_words = fragment_words
+        self.cost = Cost()
         self.examples: dict[int, Example] = {}
         self.picks: dict[int, Pick] = {}
         self.shown: dict[int, Prelabels] = {}
         self.working_set = WorkingSet(self.pool, self.prepare, self.settings.working_set_words, self._is_free)
-        self._stale = False
+        self._timings: dict[int, Timing] = {}
+        self._stale = not self.tagger.trained and self.settings.has_head_start
 
     @property
     def weights(self) -> dict[str, float]:
@@ -82,9 +94,9 @@ class Learner:
 
     def next_batch(self, size: int | None = None) -> list[Pick]:
         """The next texts to label; none once the pool is used up."""
-        self._current_tagger()
         for _ in self.working_set.grow():
             pass
+        self._stale |= self.study()
         return self.pick(size)
 
     def prelabel(self, key: int) -> list[Span]:
@@ -96,24 +108,48 @@ class Learner:
         [self.shown[key]] = tagger.prelabel([self._text(key)])
         return list(self.shown[key].spans)
 
-    def teach(self, key: int, spans: Iterable[SpanLike]) -> None:
-        """Record all the spans of a text, in place of any earlier answer."""
+    def fragment(self, key: int) -> Stretch:
+        """The part of a text to ask for. It is all of it, unless an expert chose the text for a fragment."""
+        text, pick = self._text(key), self.picks.get(key)
+        if not (self.fragment_words and pick and pick.picked_by in self.experts):
+            return 0, len(text)
+        if key not in self.shown:
+            self.prelabel(key)
+        words = find_words(text)[most_doubted(self.shown[key].doubt, self.fragment_words)]
+        return int(words[0, 0]), int(words[-1, 1])
+
+    def teach(
+        self,
+        key: int,
+        spans: Iterable[SpanLike],
+        *,
+        within: Iterable[Stretch] | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Record all the spans of a text, or all `within` those stretches, in place of any earlier answer.
+
+        From the `seconds` that answers took, it learns what a task costs.
+        """
         text = self._text(key)
         answer = check_spans(text, spans)
         if unknown := {span.label for span in answer} - set(self.labels):
             raise SpanloopError(f"The label {min(unknown)!r} is not one of {self.labels}. Add it to `labels` first.")
+        stretches = None if within is None else check_stretches(text, within, answer)
         if key in self.picks and key not in self.shown:
             self.prelabel(key)
-        self.examples[key] = Example(text, answer, frozenset(self.labels))
+        example = self.examples[key] = Example(text, answer, frozenset(self.labels), stretches)
         self._stale = True
+        shown = example.among(self.shown.get(key, Prelabels.none()).spans)
+        edits = count_edits(shown, answer)
         if pick := self.picks.get(key):
-            shown = self.shown[key].spans
-            pick.closed, pick.edits = True, count_edits(shown, answer)
-            pick.relabelled = sum(relabelled_words(text, shown, answer))
+            pick.closed, pick.edits, pick.relabelled = True, edits, sum(relabelled_words(text, shown, answer))
+        if seconds is not None:
+            self._timings[key] = Timing(sum(len(split_words(one.text)) for one in example.stretches()), edits, seconds)
 
     def skip(self, key: int) -> None:
         """Give a text no answer, or take its answer back."""
         self._text(key)
+        self._timings.pop(key, None)
         self._stale |= self.examples.pop(key, None) is not None
         if pick := self.picks.get(key):
             pick.closed, pick.edits, pick.relabelled = True, None, None
@@ -126,8 +162,13 @@ class Learner:
         catalog.save(self._current_tagger(), Path(folder))
 
     def refit(self) -> None:
-        self.tagger.fit(list(self.examples.values()), self.labels)
+        self.study()
+        self.tagger.learn(self.examples.values(), self.labels)
         self._stale = False
+
+    def study(self) -> bool:
+        """Show the tagger the candidates, for its next fit. Says if they are worth one."""
+        return self.tagger.study([member.excerpt for member in self.working_set.members.values()])
 
     def prepare(self, texts: Sequence[str]) -> Iterator[None]:
         """The slow part of scoring these texts, with pauses."""
@@ -172,7 +213,11 @@ class Learner:
             self.tagger,
             [Lesson(example, self.shown.get(key)) for key, example in self.examples.items()],
             [member.words for member in members],
+            cost=fit_cost(list(self._timings.values())) or self.cost,
         )
+        fragment_words = self.fragment_words if self.tagger.trained else None
+        if fragment_words:
+            candidates.focus(fragment_words)
         forecaster, weights = (self.forecaster, self.weights) if self.tagger.trained else (EWAF(), {FIRST_BATCH: 1.0})
         ballot = Ballot(
             places,
@@ -181,10 +226,12 @@ class Learner:
             lambda index: admit(members[index].entry.text),
             self.rng,
         )
-        return [
-            Pick(members[index].entry.key, number, name, members[index].words, credit=credit)
-            for index, name, credit in forecaster.choose(ballot)
-        ]
+        batch = []
+        for index, name, credit in forecaster.choose(ballot):
+            candidates.taken.append(index)
+            words = min(members[index].words, fragment_words or members[index].words)
+            batch.append(Pick(members[index].entry.key, number, name, words, credit=credit))
+        return batch
 
     def _pickers(self) -> Mapping[str, Strategy]:
         if self.tagger.trained:

@@ -28,6 +28,7 @@ class Protocol:
     runs: int = 3
     start: int = PAPER_START
     live: bool = False  # refit after each answer, and pick before the batch is used up
+    fragment_words: int | None = None  # ask for that many words of each text that an expert picks
 
 
 PROTOCOLS = {"default": Protocol(), "paper": Protocol(pool=500, test=1000, runs=10)}

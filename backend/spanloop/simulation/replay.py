@@ -12,7 +12,7 @@ from spanloop.settings import Settings
 from spanloop.simulation.corpus import Gold, Protocol, Split
 from spanloop.taggers import catalog
 from spanloop.text.metrics import count_edits, span_f1, token_f1, word_labels
-from spanloop.text.spans import Span
+from spanloop.text.spans import Example, Span
 from spanloop.text.words import split_words
 
 # With one annotator, the live queue picks the next batch when this many tasks are left.
@@ -47,7 +47,9 @@ class _Exam:
 
 def replay(split: Split, labels: Sequence[str], settings: Settings, protocol: Protocol, run: int) -> Run:
     rng = np.random.default_rng([settings.seed, run, 2])
-    learner = Learner([gold.text for gold in split.pool], labels, settings=settings, rng=rng)
+    learner = Learner(
+        [gold.text for gold in split.pool], labels, settings=settings, rng=rng, fragment_words=protocol.fragment_words
+    )
     exam, result, costs = _Exam(split.test), Run([], []), np.zeros(3)
     queue: deque[Pick] = deque()
 
@@ -55,8 +57,13 @@ def replay(split: Split, labels: Sequence[str], settings: Settings, protocol: Pr
         shown = [learner.prelabel(key) for key in keys]
         for key, spans in zip(keys, shown, strict=True):
             gold = split.pool[key]
-            learner.teach(key, gold.spans)
-            costs[:] += 1, len(split_words(gold.text)), count_edits(spans, gold.spans)
+            # A span that the fragment cuts is marked whole, and its other words count as read.
+            asked = Example(gold.text, (), within=(learner.fragment(key),))
+            whole = asked.within == ((0, len(gold.text)),)
+            learner.teach(key, asked.among(gold.spans), within=None if whole else asked.within)
+            given = learner.examples[key]
+            words = sum(len(split_words(one.text)) for one in given.stretches())
+            costs[:] += 1, words, count_edits(given.among(spans), given.spans)
         learner.refit()
 
     def measure() -> None:
@@ -64,6 +71,8 @@ def replay(split: Split, labels: Sequence[str], settings: Settings, protocol: Pr
         result.points.append(Point(texts, words, edits, *exam.scores(learner.tag(exam.texts))))
         result.weights.append(learner.weights)
 
+    for _ in learner.working_set.grow():  # as the backend does while the first tasks are labelled
+        pass
     answer(range(protocol.start))
     measure()
     lag, step = (_LIVE_LAG, 1) if protocol.live else (0, settings.batch)

@@ -14,6 +14,7 @@ from spanloop.strategies.coverage import coverage
 from spanloop.strategies.egal import egal, egal_bert, egal_jaccard
 from spanloop.strategies.information_density import density_bert, density_jaccard
 from spanloop.strategies.learned import learned
+from spanloop.strategies.lookalikes import lookalikes
 from spanloop.strategies.mnlp import mnlp
 from spanloop.strategies.mnlp_density import mnlp_density
 from spanloop.strategies.uncertainty import entropy, least_confidence, margin
@@ -25,6 +26,7 @@ STRATEGIES: dict[str, Strategy] = {
     "mnlp": mnlp,
     "mnlp-density": mnlp_density,
     "coverage": coverage,
+    "lookalikes": lookalikes,
     "egal": egal,
     "random": uniform,
     "variety": variety,
@@ -41,10 +43,10 @@ STRATEGIES: dict[str, Strategy] = {
 MIX = "mix"
 # What `mix` stands for, under each preset.
 MIXTURES = {
-    "default": ("mnlp", "mnlp-density", "coverage", "egal", "random"),
+    "default": ("mnlp", "coverage", "lookalikes"),
     "paper": ("least-confidence", "egal-jaccard", "egal-bert", "density-jaccard", "density-bert", "random"),
 }
-_USING_VECTORS = {mnlp_density, egal, variety, egal_bert, density_bert}
+_USING_VECTORS = {lookalikes, mnlp_density, egal, variety, egal_bert, density_bert}
 
 
 def expert_names(settings: Settings) -> list[str]:

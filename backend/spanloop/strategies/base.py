@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spanloop.errors import SpanloopError
+from spanloop.strategies.cost import Cost
 from spanloop.strategies.similarity import Cosine, Jaccard, Similarity
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.chain import Doubles, Floats
 from spanloop.taggers.features import chunks
-from spanloop.taggers.readings import Prelabels, Reading
+from spanloop.taggers.readings import Prelabels, Reading, most_doubted
 from spanloop.taggers.spelling import Hashes, word_hashes
 from spanloop.text.spans import Example
 
-# Opening and submitting a task costs as much as reading this many words.
-TASK_OVERHEAD = 8
 # Strategies see this many of the latest answers, so that a round costs the same in any project.
 LESSONS = 500
 _GREEDY_PICKS = 40
@@ -38,6 +37,7 @@ class Candidates:
         lessons: Sequence[Lesson] = (),
         task_words: Sequence[int] | None = None,
         embed: bool = False,
+        cost: Cost = Cost(),  # noqa: B008
     ) -> None:
         """A text may be an excerpt, and then `task_words` gives the length of the whole task.
 
@@ -47,7 +47,8 @@ class Candidates:
         self.word_hashes: list[Hashes] = []
         self.readings: list[Reading] = []  # empty while the tagger is untrained
         self.lessons = [lesson for lesson in lessons[-LESSONS:] if len(word_hashes(lesson.example.text))]
-        self._tagger = tagger
+        self.taken: list[int] = []  # by other experts, for this batch
+        self._tagger, self._cost = tagger, cost
         self._embeddings: list[Floats] = []
         for chunk in chunks(texts, len):
             self.texts += chunk
@@ -61,13 +62,52 @@ class Candidates:
                 "with one doubt for each word that spanloop.find_words finds."
             )
         self._task_words = self.words if task_words is None else np.array(task_words)
+        self._scored_words = self.words
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def per_cost(self, value: NDArray[np.floating]) -> Doubles:
         """Turn the value found in each text into its task's value per unit of effort."""
-        return value / self.words * self._task_words / (self._task_words + TASK_OVERHEAD)
+        return value * self._rates
+
+    def focus(self, words: int) -> None:
+        """Judge each text by the fragment of that many words that would be asked for."""
+        for index, reading in enumerate(self.readings):
+            doubt, fragment = np.zeros_like(reading.doubt), most_doubted(reading.doubt, words)
+            doubt[fragment] = reading.doubt[fragment]
+            self.readings[index] = Reading.from_doubt(reading.spans, doubt.tolist())
+        self._task_words, self._scored_words = self._task_words.clip(max=words), self.words.clip(max=words)
+
+    @cached_property
+    def doubt(self) -> Floats:
+        """Of each word of the texts, end to end."""
+        return np.concatenate([reading.doubt for reading in self.readings]).clip(0)
+
+    @cached_property
+    def bounds(self) -> NDArray[np.int64]:
+        """Where each text's words begin among all, and where the last one's end."""
+        return np.append(0, self.words.cumsum())
+
+    def word_vectors(self, places: NDArray[np.int64]) -> Floats:
+        """The encoder's vectors of these words, which are sorted."""
+        owners, firsts = np.unique(self.bounds.searchsorted(places, "right") - 1, return_index=True)
+        wanted = zip(owners.tolist(), np.split(places, firsts[1:]), strict=True)
+        rows = [
+            text.vectors[own - self.bounds[owner]]
+            for chunk in chunks(wanted, lambda pair: len(self.texts[pair[0]]))
+            for (owner, own), text in zip(
+                chunk, self._tagger.featurizer.features([self.texts[owner] for owner, _ in chunk]), strict=True
+            )
+        ]
+        return np.concatenate(rows, dtype=np.float32)
+
+    @cached_property
+    def _rates(self) -> Doubles:
+        times = self._task_words / self._scored_words
+        # A word that is tagged wrongly takes about one edit.
+        edits = times * np.add.reduceat(self.doubt, self.bounds[:-1]) if self.readings else 0
+        return times / (self._cost.task + self._cost.word * self._task_words + self._cost.edit * edits)
 
     @cached_property
     def log_probabilities(self) -> Doubles:

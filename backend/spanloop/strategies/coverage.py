@@ -9,14 +9,15 @@ from spanloop.taggers.chain import Doubles
 
 def coverage(candidates: Candidates, rng: np.random.Generator) -> Doubles:
     _, kinds = np.unique(np.concatenate(candidates.word_hashes), return_inverse=True)
-    doubt = np.concatenate([reading.doubt for reading in candidates.readings]).clip(0)
     # An occurrence is worth its own doubt, and more when the same word is doubted elsewhere.
-    doubts = sparse.csr_array((doubt, kinds, np.append(0, candidates.words.cumsum())))
-    worth = np.sqrt(1 + np.bincount(kinds, doubt))
+    doubts = sparse.csr_array((candidates.doubt, kinds, candidates.bounds), copy=True)
+    worth = np.sqrt(1 + np.bincount(kinds, candidates.doubt))
     doubts.sum_duplicates()
     doubts.data = doubts.data.clip(max=1)
 
     def take(index: int) -> None:
         worth[doubts.indices[doubts.indptr[index] : doubts.indptr[index + 1]]] = 0
 
+    for index in candidates.taken:
+        take(index)
     return greedy(len(candidates), lambda: candidates.per_cost(doubts @ worth), take)

@@ -15,6 +15,8 @@ class Tagger(ABC):
     # Whether a fit is quick enough to follow each annotation. If not, the last model serves in the meantime.
     refits_at_once = False
     uses_all_cores = False
+    # Whether `fit` heeds an example's `within`. If not, it is given each labelled stretch as a text of its own.
+    learns_in_part = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -43,6 +45,16 @@ class Tagger(ABC):
 
     @abstractmethod
     def restore(self, folder: Path) -> None: ...
+
+    def study(self, texts: Sequence[str]) -> bool:
+        """Take note of unlabelled texts, which are prepared, for the next fit. Says if they are worth one."""
+        return False
+
+    def learn(self, examples: Iterable[Example], labels: Sequence[str]) -> None:
+        """`fit`, for examples that may be labelled in part."""
+        self.fit(
+            list(examples) if self.learns_in_part else [one for whole in examples for one in whole.stretches()], labels
+        )
 
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
         """Do the slow part of reading these texts ahead of need, with pauses."""

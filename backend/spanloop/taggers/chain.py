@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Bounds = NDArray[np.int64]
+Successors = NDArray[np.uint64]  # for each tag, the range that holds all the tags which may follow it
 
 
 class Posterior(NamedTuple):
@@ -29,13 +30,13 @@ class BestPaths(NamedTuple):
 
 def forward_backward(emissions: Floats, transitions: Doubles, bounds: Bounds) -> Posterior:
     posterior = Posterior(np.zeros(len(bounds) - 1), np.empty_like(emissions), np.zeros_like(transitions))
-    _forward_backward(emissions, np.exp(transitions), bounds, *posterior)
+    _forward_backward(emissions, np.exp(transitions), _successors(transitions), bounds, *posterior)
     return posterior
 
 
 def viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds) -> BestPaths:
     paths = BestPaths(np.empty(len(emissions), dtype=np.int32), np.zeros(len(bounds) - 1))
-    _viterbi(emissions, transitions, bounds, *paths)
+    _viterbi(emissions, transitions, _successors(transitions), bounds, *paths)
     return paths
 
 
@@ -49,19 +50,33 @@ def entropy(emissions: Floats, transitions: Doubles) -> float:
     return max(0.0, float(posterior.log_partition[0]) - expected)
 
 
+def _successors(transitions: Doubles) -> Successors:
+    allowed = transitions > -np.inf
+    return np.column_stack([allowed.argmax(axis=1), allowed.shape[1] - allowed[:, ::-1].argmax(axis=1)]).astype("u8")
+
+
 # With a signature the kernels compile on import, and never in a request.
 @numba.njit(
-    "void(f4[:,::1], f8[:,::1], i8[::1], f8[::1], f4[:,::1], f8[:,::1])", cache=True, nogil=True, error_model="numpy"
+    "void(f4[:,::1], f8[:,::1], u8[:,::1], i8[::1], f8[::1], f4[:,::1], f8[:,::1])",
+    cache=True,
+    nogil=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "arcp"},
 )
 def _forward_backward(  # noqa: C901
-    emissions: Floats, moves: Doubles, bounds: Bounds, log_partition: Doubles, marginals: Floats, steps: Doubles
+    emissions: Floats,
+    moves: Doubles,
+    successors: Successors,
+    bounds: Bounds,
+    log_partition: Doubles,
+    marginals: Floats,
+    steps: Doubles,
 ) -> None:
     # Works on probabilities rescaled at each word, which needs one exp a tag instead of one a pair of tags.
     size = emissions.shape[1]
     longest = np.diff(bounds).max() if len(bounds) > 1 else 0
     alpha, weight = np.empty((longest, size)), np.empty((longest, size))
     beta, onward = np.empty(size), np.empty(size)
-    moves_back = np.ascontiguousarray(moves[:size].T)
     for chain in range(len(bounds) - 1):
         first, length = bounds[chain], bounds[chain + 1] - bounds[chain]
         for word in range(length):
@@ -70,7 +85,7 @@ def _forward_backward(  # noqa: C901
             for previous in range(size if word else 0):
                 mass = alpha[word - 1, previous]
                 if mass > 0.0:
-                    for tag in range(size):
+                    for tag in range(successors[previous, 0], successors[previous, 1]):
                         onward[tag] += mass * moves[previous, tag]
             peak = -np.inf
             for tag in range(size):
@@ -90,24 +105,26 @@ def _forward_backward(  # noqa: C901
             for tag in range(size):
                 marginals[first + word, tag] = alpha[word, tag] * beta[tag]
                 onward[tag] = weight[word, tag] * beta[tag]
-                beta[tag] = 0.0
-            for tag in range(size):
-                mass = onward[tag]
                 if word == 0:
-                    steps[size, tag] += mass
-                elif mass > 0.0:
-                    for previous in range(size):
-                        beta[previous] += mass * moves_back[tag, previous]
+                    steps[size, tag] += onward[tag]
             for previous in range(size if word else 0):
-                mass = alpha[word - 1, previous]
-                if mass > 0.0:
-                    for tag in range(size):
-                        steps[previous, tag] += mass * onward[tag]
+                mass, total = alpha[word - 1, previous], 0.0
+                for tag in range(successors[previous, 0], successors[previous, 1]):
+                    total += moves[previous, tag] * onward[tag]
+                    steps[previous, tag] += mass * onward[tag]
+                beta[previous] = total
     steps *= moves
 
 
-@numba.njit("void(f4[:,::1], f8[:,::1], i8[::1], i4[::1], f8[::1])", cache=True, nogil=True)
-def _viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds, tags: NDArray[np.int32], scores: Doubles) -> None:
+@numba.njit("void(f4[:,::1], f8[:,::1], u8[:,::1], i8[::1], i4[::1], f8[::1])", cache=True, nogil=True)
+def _viterbi(
+    emissions: Floats,
+    transitions: Doubles,
+    successors: Successors,
+    bounds: Bounds,
+    tags: NDArray[np.int32],
+    scores: Doubles,
+) -> None:
     size = emissions.shape[1]
     came_from = np.zeros(emissions.shape, dtype=np.int32)
     best, onward = np.empty(size), np.empty(size)
@@ -119,7 +136,7 @@ def _viterbi(emissions: Floats, transitions: Doubles, bounds: Bounds, tags: NDAr
         for word in range(first + 1, stop):
             onward[:] = -np.inf
             for previous in range(size):
-                for tag in range(size):
+                for tag in range(successors[previous, 0], successors[previous, 1]):
                     score = best[previous] + transitions[previous, tag]
                     if score > onward[tag]:
                         onward[tag], came_from[word, tag] = score, previous

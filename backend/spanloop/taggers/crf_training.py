@@ -1,96 +1,123 @@
-"""The neural CRF's training objective: the likelihood of the annotated tags, with an L2 penalty."""
+"""The neural CRF's training objective: softmax-margin (Gimpel and Smith 2010), with an L2 penalty."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from spanloop.taggers.chain import Floats, forward_backward
+from spanloop.taggers.chain import Doubles, Floats, Posterior, forward_backward
 from spanloop.taggers.crf_weights import Weights, Words, legal, look_up
-from spanloop.taggers.features import Features
-from spanloop.text.spans import Example
-from spanloop.text.tags import OUTSIDE, TagScheme
+from spanloop.taggers.lexicon import Lexicon
+from spanloop.taggers.readings import forbid_unfinished
+from spanloop.taggers.spelling import spell
+from spanloop.text.spans import Example, Span
+from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags
+from spanloop.text.words import words_touched
 
-L2 = 0.01
-SPELLING_VALUE = 0.3  # against a word vector, which is scaled to a length of about 1
-_PRIOR_WORDS = 20  # a dimension's spread, seen in few words, is drawn towards the usual one
+L2_PER_ROOT_WORD = 3.5e-4
+# The values of features, against a word vector of length 1. The larger, the more a feature is relied on.
+SPELLING_VALUE, HINT_VALUE, BIAS_VALUE, TRANSITION_VALUE = 0.2, 0.5, 0.3, 0.05
+# How far the right tag must lead a wrong one. It must lead O by more, since few examples make a tagger shy.
+MARGIN, MISS_MARGIN = 2.0, 0.7
+# A hint is trusted this much at first, and half as much after that many spans.
+TRUST, TRUST_SPANS = 8.0, 20
 _TYPICAL_DOUBT = 0.002  # p(1 - p) of a tag once fitted, for a guess at the curvature
+_UNKNOWN = -1
 
 
 class Objective:
-    """A point is the rows of dense weights, spelling weights, bias and transitions, flattened."""
+    """A point is the rows of dense weights, sparse weights, bias and transitions, flattened."""
 
-    def __init__(self, examples: Sequence[Example], features: Sequence[Features], scheme: TagScheme) -> None:
-        words = Words.of(features)
-        self._scheme, self._bounds, self._vectors = scheme, words.bounds, words.vectors
-        count, dimensions = self._vectors.shape
-        self._mean = self._vectors.mean(axis=0)
-        self._vectors -= self._mean
-        squares = np.einsum("wd,wd->d", self._vectors, self._vectors)
-        variance = (squares + _PRIOR_WORDS * (np.median(squares) / count or 1)) / (count + _PRIOR_WORDS)
-        self._scale = (1 / np.sqrt(variance * dimensions)).astype(np.float32)[:, None]
+    def __init__(self, examples: Sequence[Example], words: Words, lexicon: Lexicon, scheme: EdgeScheme) -> None:
+        self._scheme, self._bounds, self._vectors = scheme, words.bounds, lexicon.vectors(words.blends)
+        self._mixing = _mixing(scheme)
+        self._vocabulary, uses = np.unique(words.sparse_features, return_counts=True)
+        hinting = np.isin(self._vocabulary, words.hints.features)
+        self._values = np.where(hinting, np.float32(HINT_VALUE), np.float32(SPELLING_VALUE))[:, None]
+        self._sparse = look_up(words.sparse_features, self._vocabulary)
+        self._splits = np.cumsum([self._vectors.shape[1], len(self._vocabulary), 1])
 
-        self._mixing = _mixing(scheme.size)
-        self._vocabulary, uses = np.unique(words.spelling, return_counts=True)
-        self._spelling = look_up(words.spelling, self._vocabulary) * np.float32(SPELLING_VALUE)
-        self._splits = np.cumsum([dimensions, len(self._vocabulary), 1])
-        pairs = zip(examples, features, strict=True)
-        tags = np.concatenate([scheme.tags(example.spans, text.words) for example, text in pairs])
-        self._mask = np.where(tags[:, None] == np.arange(scheme.size), np.float32(0), np.float32(-np.inf))
+        tags = np.concatenate([_tags(example, scheme) for example in examples])[:, None]
+        count, every = int((tags != _UNKNOWN).sum()), np.arange(scheme.size)
+        wrong = (tags != every) & (tags != _UNKNOWN)
+        self._trust = TRUST * TRUST_SPANS / (TRUST_SPANS + sum(len(example.spans) for example in examples))
+        prior = self._trust * words.hints.votes(scheme)
+        forbid_unfinished(prior, self._bounds, scheme)
+        self._handicap = (prior + MARGIN * wrong + MISS_MARGIN * ((tags > 0) & (every == OUTSIDE))).astype(np.float32)
+        self._mask = np.where(wrong, np.float32(-np.inf), prior)
+        # If every tag is known, there is one right path, whatever the weights.
+        self._path = self._clamped(np.zeros_like(prior), np.zeros((scheme.size + 1, scheme.size), np.float32))
+        self._partial = count < len(tags)
 
-        mass = [squares * self._scale[:, 0] ** 2, uses * SPELLING_VALUE**2, [count * SPELLING_VALUE**2]]
-        mass.append(np.full(scheme.size + 1, count / scheme.size))
-        self.curvature = np.repeat(L2 + _TYPICAL_DOUBT * np.concatenate(mass), scheme.size).astype(np.float32)
+        self._l2 = L2_PER_ROOT_WORD * math.sqrt(max(count, 1))
+        mass = [np.einsum("wd,wd->d", self._vectors, self._vectors), uses * self._values[:, 0] ** 2]
+        mass += [[len(tags) * BIAS_VALUE**2], np.full(scheme.size + 1, len(tags) / scheme.size * TRANSITION_VALUE**2)]
+        doubt = _TYPICAL_DOUBT * count / len(tags)
+        self.curvature = np.repeat(self._l2 + doubt * np.concatenate(mass), scheme.size).astype(np.float32)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        dense, spelling, bias, transitions = self._parts(point)
-        emissions = self._vectors @ (dense * self._scale) + self._spelling @ spelling + SPELLING_VALUE * bias
-        emissions = emissions @ self._mixing
-        steps = legal(transitions, self._scheme)
-        free = forward_backward(emissions, steps, self._bounds)
-        clamped = forward_backward(emissions + self._mask, steps, self._bounds)
-        error = (free.marginals - clamped.marginals) @ self._mixing.T
+        weights = self.weights(point)
+        emissions = self._vectors @ weights.dense + self._sparse @ weights.spelling + weights.bias
+        free = forward_backward(emissions + self._handicap, legal(weights.transitions, self._scheme), self._bounds)
+        right = self._clamped(emissions, weights.transitions) if self._partial else self._path
+        score = right.log_partition.sum()
+        if not self._partial:
+            score += np.einsum("wt,wt->w", right.marginals, emissions).sum(dtype=np.float64)
+            score += (right.steps * weights.transitions).sum()
+        error = free.marginals - right.marginals
         error[np.abs(error) < 1e-12] = 0  # denormal numbers slow a matrix product many times over
+        by_tag = [
+            (error.T @ self._vectors).T,
+            self._values * (self._sparse.T @ error),
+            [BIAS_VALUE * error.sum(axis=0)],
+        ]
         gradient = np.concatenate(
-            [
-                (error.T @ self._vectors).T * self._scale,
-                self._spelling.T @ error,
-                SPELLING_VALUE * error.sum(axis=0, keepdims=True),
-                free.steps - clamped.steps,
-            ],
-            dtype=np.float32,
+            [np.concatenate(by_tag) @ self._mixing.T, TRANSITION_VALUE * (free.steps - right.steps)], dtype=np.float32
         )
-        loss = (free.log_partition - clamped.log_partition).sum() + L2 / 2 * float(point @ point)
-        return float(loss), gradient.ravel() + L2 * point
+        loss = free.log_partition.sum() - score + self._l2 / 2 * float(point @ point)
+        return float(loss), gradient.ravel() + self._l2 * point
 
     def start(self, previous: Weights | None) -> Floats:
         """The point closest to an earlier fit. Features that left the training set go with it."""
-        point = np.zeros_like(self.curvature)
-        if previous is not None:
-            dense, spelling, bias, transitions = self._parts(point)
-            dense[:] = previous.dense / self._scale
-            spelling[:] = look_up(self._vocabulary[:, None], previous.vocabulary) @ previous.spelling / SPELLING_VALUE
-            bias[:] = (previous.bias + (self._mean - previous.mean) @ previous.dense) / SPELLING_VALUE
-            for part in dense, spelling, bias:
-                part[:] = part @ np.linalg.inv(self._mixing)
-            transitions[:] = previous.transitions
-        return point
+        if previous is None:
+            return np.zeros_like(self.curvature)
+        spelling = look_up(self._vocabulary[:, None], previous.vocabulary) @ previous.spelling / self._values
+        by_tag = np.vstack([previous.dense, spelling, previous.bias / BIAS_VALUE]) @ np.linalg.inv(self._mixing)
+        return np.vstack([by_tag, previous.transitions / TRANSITION_VALUE], dtype=np.float32).ravel()
 
     def weights(self, point: Floats) -> Weights:
-        dense, spelling, bias, transitions = self._parts(point)
-        dense, spelling, bias = (part @ self._mixing for part in (dense, spelling, bias))
-        scaled = dense * self._scale, spelling * SPELLING_VALUE, bias[0] * SPELLING_VALUE
-        return Weights(self._vocabulary, self._mean, *scaled, transitions)
+        rows = point.reshape(-1, self._scheme.size)
+        dense, spelling, [bias] = np.split(rows[: self._splits[-1]] @ self._mixing, self._splits[:-1])
+        scaled = spelling * self._values, bias * BIAS_VALUE, rows[self._splits[-1] :] * TRANSITION_VALUE
+        return Weights(self._vocabulary, dense, *scaled, np.array([self._trust], np.float32))
 
-    def _parts(self, point: Floats) -> list[Floats]:
-        return np.split(point.reshape(-1, self._scheme.size), self._splits)
+    def _clamped(self, emissions: Floats, transitions: Floats) -> Posterior:
+        """Over the paths that agree with the annotations."""
+        return forward_backward(emissions + self._mask, legal(transitions, self._scheme), self._bounds)
 
 
-def _mixing(size: int) -> Floats:
+def _tags(example: Example, scheme: EdgeScheme) -> Tags:
+    words = spell(example.text).words
+    tags = scheme.tags(example.spans, words)
+    if example.within is None:
+        return tags
+    known = tags != OUTSIDE
+    for _, first, stop in words_touched([Span(start, end, "") for start, end in example.within], words):
+        known[first:stop] = True
+    return np.where(known, tags, _UNKNOWN)
+
+
+def _mixing(scheme: EdgeScheme) -> Floats:
     """[free weight, tag]. Under the L2 penalty, it makes what one tag learns count for related tags too.
 
-    A tag's weights are in equal parts its own, its label's, and those of all B or of all I tags.
+    A tag's weights are in part its label's, in part those of all tags that open or close a span as it does, and in part
+    those of its label's tags that do.
     """
-    tags = np.arange(size)
-    labels, places = (tags + 1) // 2, np.where(tags == OUTSIDE, -1, tags % 2)
-    covariance = np.mean([kinds[:, None] == kinds for kinds in (tags, labels, places)], axis=0)
+
+    def same(kinds: Tags) -> Doubles:
+        return (kinds[:, None] == kinds).astype(np.float64)
+
+    label = same(scheme.label_of)
+    edges = np.mean([same(np.where(scheme.label_of, edge, -1)) for edge in (scheme.opens, scheme.unfinished)], axis=0)
+    covariance = (label + 2 * edges + label * edges + 0.01 * np.eye(scheme.size)) / 4
     return np.linalg.cholesky(covariance).T.astype(np.float32)

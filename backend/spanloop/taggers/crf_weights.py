@@ -8,6 +8,8 @@ from scipy import sparse
 
 from spanloop.taggers.chain import Bounds, Doubles, Floats
 from spanloop.taggers.features import Features
+from spanloop.taggers.head_start import Hints
+from spanloop.taggers.lexicon import Blends
 from spanloop.taggers.spelling import Hashes
 from spanloop.text.tags import TagScheme
 
@@ -16,34 +18,27 @@ from spanloop.text.tags import TagScheme
 class Words:
     """The words of several texts, end to end."""
 
-    vectors: Floats
-    spelling: Hashes
+    blends: Blends
+    hints: Hints
+    sparse_features: Hashes  # of the spelling, and then of the hints
     bounds: Bounds
 
     @classmethod
-    def of(cls, texts: Sequence[Features]) -> "Words":
-        """At least one of the texts must have a word."""
-        return cls(
-            np.concatenate([text.vectors for text in texts if len(text.words)], dtype=np.float32),
-            np.concatenate([text.spelling for text in texts]),
-            np.cumsum([0, *(len(text.words) for text in texts)], dtype=np.int64),
-        )
+    def of(cls, texts: Sequence[Features], blends: Blends, hints: Hints) -> "Words":
+        hashes = np.hstack([np.concatenate([text.spelling for text in texts]), hints.features])
+        return cls(blends, hints, hashes, np.cumsum([0, *(len(text.words) for text in texts)], dtype=np.int64))
 
 
 @dataclass(frozen=True)
 class Weights:
-    """The last axis of each is the tag, except for `vocabulary` and `mean`."""
+    """The last axis of each is the tag, except for `vocabulary` and `trust`."""
 
-    vocabulary: Hashes  # the spelling features seen in training, sorted
-    mean: Floats  # subtracted from every word vector
+    vocabulary: Hashes  # the sparse features seen in training, sorted
     dense: Floats
     spelling: Floats
     bias: Floats
     transitions: Floats
-
-    def emissions(self, words: Words) -> Floats:
-        shift = self.bias - self.mean @ self.dense
-        return words.vectors @ self.dense + look_up(words.spelling, self.vocabulary) @ self.spelling + shift
+    trust: Floats  # what a hint adds to the score of its tag, beside what was learned of it
 
 
 def look_up(hashes: Hashes, vocabulary: Hashes) -> sparse.csr_array:

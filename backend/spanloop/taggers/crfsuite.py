@@ -60,7 +60,7 @@ class CRFsuite(Tagger):
         if self._frequencies is None:
             return ner_features(texts)
         found = entity_featurizer(self.settings, self._entity_model).features(texts)
-        return pos_features(texts, np.concatenate([text.vectors.ravel() for text in found]), self._frequencies)
+        return pos_features(texts, np.concatenate([text.vectors[:, :1].ravel() for text in found]), self._frequencies)
 
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
         if self._frequencies:

@@ -129,8 +129,8 @@ def shared_featurizer(settings: Settings, load: EncoderLoader = local_encoder) -
 
 
 def entity_featurizer(settings: Settings, model: str) -> Featurizer:
-    """Its vectors have one dimension, which numbers the kind of entity that a pretrained model finds at the word."""
-    return _open("entities", model, settings.folder("vectors"), settings.cache_words, _local_entity_tagger)
+    """Its vectors number the kind of entity, and the tag, that a pretrained model finds at the word."""
+    return _open("entity tags", model, settings.folder("vectors"), settings.cache_words, _local_entity_tagger)
 
 
 @cache

@@ -19,7 +19,7 @@ Hashes = NDArray[np.uint32]
 MEMORY_WORDS = 250_000
 
 # Columns: the word in lower case, its shape, its prefix and two suffixes; then the first two of each neighbour.
-_WORD = 0
+WORD = 0
 _LEFT, _RIGHT = np.uint32(crc32(b"left")), np.uint32(crc32(b"right"))
 
 
@@ -37,7 +37,11 @@ def spell(text: str) -> Spelled:
 
 def word_hashes(text: str) -> Hashes:
     """Equal for equal words, in any letter case."""
-    return spell(text).features[:, _WORD]
+    return spell(text).features[:, WORD]
+
+
+def word_hash(word: str) -> int:
+    return _hashes(word)[WORD]
 
 
 def spelling_features(words: Sequence[str]) -> Hashes:

@@ -3,6 +3,7 @@
 import os
 import timeit
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -47,17 +48,11 @@ class Transformer:
         transformers.logging.disable_progress_bar()
         enable_progress_bars()  # the line above also hides downloads
         loader: Any = transformers.AutoModelForTokenClassification if classifier else transformers.AutoModel
-        try:
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            config.num_hidden_layers = max(1, round(config.num_hidden_layers * depth))
+        config = read_config(name)
+        config.num_hidden_layers = max(1, round(config.num_hidden_layers * depth))
+        with _loading(name):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             model = loader.from_pretrained(name, config=config, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            kind, setting = ("entity model", "ENTITY_MODEL") if classifier else ("encoder", "ENCODER")
-            raise SpanloopError(
-                f"Cannot load the {kind} {name!r}: {error}\n"
-                f"Set SPANLOOP_{setting} to a Hugging Face name, or to a folder made by save_pretrained."
-            ) from error
         self.config = config
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval()
         # The piece table is most of a multilingual model. Left as it is, it stays on disk and few rows are ever read.
@@ -126,6 +121,23 @@ class Transformer:
             group.append(index)
         if group:
             yield group
+
+
+def read_config(name: str) -> Any:
+    with _loading(name):
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise SpanloopError(
+            f"Cannot load the model {name!r}: {error}\n"
+            "SPANLOOP_ENCODER, SPANLOOP_START_MODEL and SPANLOOP_ENTITY_MODEL each take a Hugging Face name, "
+            "or a folder made by save_pretrained."
+        ) from error
 
 
 def _pooling(window: str, pieces: NDArray[np.int64]) -> sparse.csr_array:

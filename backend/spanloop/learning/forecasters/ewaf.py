@@ -1,10 +1,12 @@
 """The exponentially weighted average forecaster: ours, and as Mendonça et al. (2020) published it."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from spanloop.learning.forecasters.base import Forecaster, exponential_weights
+from spanloop.learning.batch import deal, take_turns
+from spanloop.learning.forecasters.base import Ballot, Choice, Forecaster, exponential_weights
 from spanloop.learning.picks import Round, by_expert, edits_per_word, relabelled_share
 
 
@@ -22,6 +24,14 @@ class EWAF(Forecaster):
             rewards = relative_rewards(batch)
             totals = {name: self.discount * total + rewards.get(name, 0) for name, total in totals.items()}
         return exponential_weights(totals, self.eta, self.even_share)
+
+    def choose(self, ballot: Ballot) -> Iterator[Choice]:
+        """One expert after another, so that each can allow for what the others took."""
+        taken: list[int] = []
+        for name, places in Counter(deal(ballot.weights, ballot.places, ballot.rng)).items():
+            for index, _ in take_turns({name: ballot.scores(name)}, [name] * places, ballot.admit, taken):
+                taken.append(index)
+                yield Choice(index, name, {})
 
 
 def relative_rewards(batch: Round) -> dict[str, float]:
