@@ -7,25 +7,16 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-import torch
-import transformers
 import typer
 
 import spanloop
+from benchmarks.meters import seconds
 from spanloop.formats import jsonl
 from spanloop.formats.documents import read_documents
 from spanloop.taggers.features import local_encoder
 from spanloop.text.words import split_words
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def main(corpus: Path, small: int = 50, large: int = 2000) -> None:
@@ -49,39 +40,14 @@ def main(corpus: Path, small: int = 50, large: int = 2000) -> None:
             print(f"  train {command(*train):.1f} s, {command(*train):.1f} s")
             print(f"  tag {command(*tag):.1f} s, {command(*tag):.1f} s")
             print(f"  rank, cached {command('rank', *tag[1:]):.1f} s")
-        time_encoding(spanloop.load(model), [document.text for document in unused][:1000])
-        time_learner(documents[small : small + 2 * large])
+        time_tagging(spanloop.load(model), [document.text for document in unused][:1000])
 
 
-def time_encoding(model, texts: list[str]) -> None:
-    """Against the usual way to run the same encoder: all its layers in float32, a sentence at a time."""
+def time_tagging(model, texts: list[str]) -> None:
     words = sum(len(split_words(text)) for text in texts)
     local_encoder(model.settings.encoder)
-    ours = words / seconds(lambda: model.tag(texts))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model.settings.encoder)
-    whole = transformers.AutoModel.from_pretrained(model.settings.encoder)
-    with torch.inference_mode():
-        usual = words / seconds(
-            lambda: [whole(**tokenizer(text, return_tensors="pt", truncation=True)) for text in texts]
-        )
-    print(f"tag() on unseen text: {ours:.0f} words/s, {ours / usual:.1f}x a float32 pipeline's {usual:.0f}")
-    print(f"tag() on cached text: {words / seconds(lambda: model.tag(texts)):.0f} words/s")
-
-
-def time_learner(documents) -> None:
-    labels = sorted({span.label for document in documents for span in document.spans})
-    learner = spanloop.Learner([document.text for document in documents], labels)
-    list(learner.working_set.grow())
-    for key in range(250):
-        learner.teach(key, documents[key].spans)
-    cold, warm = seconds(learner.refit), 0.0
-    for key in range(250, 260):
-        learner.teach(key, documents[key].spans)
-        warm += seconds(learner.refit) / 10
-    list(learner.working_set.grow())
-    candidates = len(learner.working_set.members)
-    print(f"Learner at 250 sentences: cold fit {cold:.2f} s, refit after one more {warm:.3f} s ({cold / warm:.0f}x)")
-    print(f"  a round over {candidates} candidates: {seconds(learner.pick):.2f} s")
+    for kind in "unseen", "cached":
+        print(f"tag() on {kind} text: {words / seconds(lambda: model.tag(texts)):.0f} words/s")
 
 
 if __name__ == "__main__":

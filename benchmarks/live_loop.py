@@ -73,7 +73,7 @@ def main(
             label_studio_url=studio_child.url, label_studio_api_key=token, model_dir=folder / "data", seed=seed
         )
         studio, store = Studio(settings), Store(settings)
-        plan = ProjectPlan(corpus, labels, [Document(document.text) for document in pool], relabel=True)
+        plan = ProjectPlan(corpus.name, "benchmark", labels, [Document(document.text) for document in pool])
         project_id = ensure_project(studio, plan, lambda message: None)
 
         began, port = time.perf_counter(), free_port()

@@ -1,9 +1,10 @@
-"""Measuring the backend from outside."""
+"""Measuring time and memory."""
 
 import http.client
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -58,3 +59,9 @@ class PeakMemory:
                 for _ in range(10):
                     self.bytes = max(self.bytes, sum(process.memory_info().rss for process in family))
                     time.sleep(0.1)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began

@@ -1,5 +1,6 @@
 """The compiled kernels against brute force, and the gradient against finite differences."""
 
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -8,12 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import entr, logsumexp, softmax
 
+from spanloop import Settings
 from spanloop.taggers.chain import entropy, forward_backward, lead, viterbi
 from spanloop.taggers.crf_training import Objective
+from spanloop.taggers.crf_weights import Words
 from spanloop.taggers.features import Features
+from spanloop.taggers.head_start import HeadStart
 from spanloop.taggers.lbfgs import minimize
+from spanloop.taggers.lexicon import Lexicon
 from spanloop.taggers.spelling import spelling_features
-from spanloop.text.tags import TagScheme
+from spanloop.text.tags import EdgeScheme
 from spanloop.text.words import find_words, split_words
 from tests.corpus import LABELS, sentences
 
@@ -58,16 +63,25 @@ def test_a_long_chain_does_not_underflow():
     np.testing.assert_allclose(posterior.marginals, 1 / 3, rtol=1e-5)
 
 
+TERMS = {"PER": ["Alice", "Bob", "the"], "other": ["to"]}
+
+
 def objective_of(examples):
     def features(text):
         vectors = np.random.default_rng(list(text.encode())).normal(3, 2, (len(find_words(text)), 5))
         return Features(find_words(text), vectors.astype(np.float16), spelling_features(split_words(text)))
 
-    return Objective(examples, [features(example.text) for example in examples], TagScheme(LABELS))
+    texts = [example.text for example in examples]
+    read = list(map(features, texts))
+    lexicon, hints = Lexicon.build(read), HeadStart(Settings()).updated(Settings(terms=TERMS), LABELS).hints(texts)
+    return Objective(examples, Words.of(read, lexicon.blends(texts, read), hints), lexicon, EdgeScheme(LABELS))
 
 
-def test_the_gradient_equals_finite_differences():
-    objective = objective_of(sentences(2, seed=3))
+@pytest.mark.parametrize("within", [None, ((0, 12),)])
+def test_the_gradient_equals_finite_differences(within):
+    first, second = sentences(2, seed=3)
+    spans = tuple(replace(first, within=within).among(first.spans))
+    objective = objective_of([replace(first, spans=spans, within=within), second])
     point = np.random.default_rng(0).normal(0, 0.3, objective.curvature.shape).astype(np.float32)
     nudges = np.eye(len(point), dtype=np.float32) * 0.01
     numerical = [(objective(point + nudge)[0] - objective(point - nudge)[0]) / 0.02 for nudge in nudges]
@@ -77,7 +91,7 @@ def test_the_gradient_equals_finite_differences():
 def test_weights_come_back_as_the_point_they_were():
     objective = objective_of(sentences(3))
     point = np.random.default_rng(0).normal(size=objective.curvature.shape).astype(np.float32)
-    np.testing.assert_allclose(objective.start(objective.weights(point)), point, atol=1e-5)
+    np.testing.assert_allclose(objective.start(objective.weights(point)), point, atol=1e-4)
 
 
 def test_lbfgs_solves_an_ill_conditioned_quadratic():

@@ -36,7 +36,8 @@ def test_a_word_is_the_mean_of_its_pieces_two_thirds_up(name):
     expected = [states[[word == index for word in pieces.word_ids()]].mean(dim=0).numpy() for index in range(4)]
     # Beside a longer text, so that it is padded.
     vectors, _ = local_encoder(name).encode([" ".join(words), "A much longer sentence stands beside it in the batch."])
-    assert np.abs(vectors - np.array(expected)).mean() < 0.03 * np.abs(expected).mean()
+    # Eight-bit arithmetic is off by a tenth, and the layer below by half.
+    assert np.abs(vectors - np.array(expected)).mean() < 0.15 * np.abs(expected).mean()
 
 
 @pytest.mark.parametrize(

@@ -104,8 +104,8 @@ def test_the_learned_strategy_follows_the_corrections(score, capitals_are_edited
     span = Span(0, 3, "PER") if capitals_are_edited else Span(4, 7, "PER")
     shown = Prelabels([], np.full(2, 0.1, np.float32))
     lessons = [Lesson(Example(f"A{number:02} b{number:02}", (span,)), shown) for number in range(60)]
-    # The small encoder ignores case, so the tagger doubts the two about equally.
-    capitals, small = score("learned", ["It Rained Hard", "it rained hard"], lessons=lessons)
+    texts = ["Vlorp Quux", "vlorp quux"]
+    capitals, small = score("learned", texts, lessons=lessons) / score("learned", texts)
     assert capitals > 3 * small if capitals_are_edited else small > 3 * capitals
 
 

@@ -64,8 +64,11 @@ def test_it_can_learn_that_there_is_nothing(untrained):
     assert untrained.trained and untrained.tag(["Rain", "Bob"]) == [[], []]
 
 
-def test_warm_refits_end_where_a_cold_fit_does(tagger):
-    warm, examples = NeuralCRF(Settings()), sentences(40)
+def test_warm_refits_end_where_a_cold_fit_does():
+    warm, tagger, examples = NeuralCRF(Settings()), NeuralCRF(Settings()), sentences(40)
+    for model in warm, tagger:
+        model.study([example.text for example in examples])
+    tagger.fit(examples, LABELS)
     mistaken = Example("Nobody could find it.", (Span(7, 12, "ORG"),))
     for count in range(1, 41):
         warm.fit(examples[:count] + [mistaken] * (count < 39), LABELS)

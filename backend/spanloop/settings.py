@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     encoder: str = "FacebookAI/xlm-roberta-base"
     entity_model: str = "dslim/bert-base-NER"
     fine_tune: Annotated[bool | None, BeforeValidator(_none_if_auto)] = None  # None: only on a GPU
+    fine_tune_words: int = Field(20_000, ge=1)
     terms: Annotated[dict[str, list[str]] | str | None, NoDecode] = None
     start_model: str | None = None
     label_map: Annotated[dict[str, str], NoDecode] = {}

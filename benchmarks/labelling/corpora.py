@@ -22,6 +22,7 @@ HELD_OUT = {
     "science": "crossner-science.conll.gz",
     "sequoia": "fr_sequoia-ud-dev.conllu.gz",
 }
+SLOW_RIVALS_ON = "paramopama", "ncbi", "restaurant"
 SENTENCES, TEST, LONGEST = 2800, 800, 100
 
 

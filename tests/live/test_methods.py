@@ -75,7 +75,7 @@ def test_a_bandit_and_the_learned_strategy_have_what_they_need(site, backend):
     status = project.settle()
     assert status.rounds >= 1 and status.problems == [] and status.experts["learned"] != pytest.approx(0.5)
     with backend.store.begin() as db:
-        shown = history.shown(db, project.stored.id, 5)
+        shown = history.shown(db, list(history.answers(db, project.stored.id).values())[-5:])
     assert len(shown) == 5 and shown[last["id"]].spans == project.shown(last)
     assert len(shown[last["id"]].doubt) == len(split_words(last["data"]["text"]))
 

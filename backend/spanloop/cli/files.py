@@ -10,7 +10,19 @@ from typing import Annotated, Any
 
 import typer
 
-from spanloop.cli.options import Encoder, FeatureSet, File, Preset, StrategyName, TaggerName, read_settings, say
+from spanloop.cli.options import (
+    Encoder,
+    FeatureSet,
+    File,
+    LabelMap,
+    Preset,
+    StartModel,
+    StrategyName,
+    TaggerName,
+    Terms,
+    read_settings,
+    say,
+)
 from spanloop.cli.progress import chunks_with_progress, progress
 from spanloop.cli.reading import reads_files
 from spanloop.errors import SpanloopError
@@ -30,16 +42,35 @@ def train(
     tagger: TaggerName = None,
     features: FeatureSet = None,
     encoder: Encoder = None,
+    fine_tune: Annotated[
+        bool | None, typer.Option(help="Whether auto also tries fine-tuning, and keeps the better. Else only on a GPU.")
+    ] = None,
+    terms: Terms = None,
+    start_model: StartModel = None,
+    label_map: LabelMap = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Fit a model on the labelled texts of FILE, and save it."""
     from spanloop.formats.documents import read_documents
     from spanloop.learning.caveats import caveats
+    from spanloop.learning.contest import MIN_TEXTS, can_pay, contest
+    from spanloop.learning.learner import check_methods
     from spanloop.taggers import catalog
+    from spanloop.taggers.features import CHUNK_CHARACTERS, chunks
     from spanloop.text.spans import Example
 
-    settings = read_settings(preset=preset, tagger=tagger, features=features, encoder=encoder)
+    settings = read_settings(
+        preset=preset,
+        tagger=tagger,
+        features=features,
+        encoder=encoder,
+        fine_tune=fine_tune,
+        terms=terms,
+        start_model=start_model,
+        label_map=label_map,
+    )
+    check_methods(settings)
     documents = list(read_documents(file, reading))
     examples = [Example(document.text, document.spans) for document in documents if document.spans is not None]
     labels = sorted({span.label for example in examples for span in example.spans})
@@ -54,14 +85,25 @@ def train(
         say(caveat)
     model = catalog.make_tagger(settings)
     out.mkdir(parents=True, exist_ok=True)  # to fail before the work, not after it
-    for chunk in chunks_with_progress(examples, "Encoding", len(examples)):
+    # A sample of the unlabelled texts still tells the tagger about their words.
+    unlabelled = next(chunks((one.text[:CHUNK_CHARACTERS] for one in documents if one.spans is None), len), [])
+    texts = [*examples, *(Example(text, ()) for text in unlabelled)]
+    for chunk in chunks_with_progress(texts, "Encoding", len(texts)):
         for _ in model.prepare(example.text for example in chunk):
             pass
+    model.study(unlabelled)
     say(f"Fitting {len(examples):,} texts.")
     with progress() as show:
         model.on_progress = lambda done, total: show("Fitting", done, total)
-        model.fit(examples, labels)
-    catalog.save(model, out)
+        tuned = None
+        if can_pay(examples, settings):
+            verdict, tuned = contest(examples, labels, settings, on_progress=model.on_progress)
+            say(f"The fine-tuned model {verdict}.")
+        elif fine_tune:
+            say(f"Fine-tuning needs --tagger auto, {MIN_TEXTS} texts and {settings.fine_tune_words:,} words.")
+        if not tuned:
+            model.fit(examples, labels)
+    catalog.save(tuned or model, out)
     say(f"Learned {', '.join(labels)} from {len(examples):,} texts. The model is in {out}.")
 
 

@@ -18,6 +18,7 @@ for command in (
     servers.serve,
     projects.create,
     projects.connect,
+    projects.passages,
     projects.disconnect,
     projects.status,
     models.prelabel,

@@ -54,6 +54,20 @@ def connect(project: ProjectNumber, backend_url: BackendUrl = None) -> None:
     typer.echo(f"Project {project} is connected: {studio.url}/projects/{project}/data")
 
 
+def passages(
+    project: ProjectNumber,
+    count: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="How many passages to choose from.")] = 5000,
+) -> None:
+    """Label the most useful passages of a project's long texts, in a companion project. Safe to repeat."""
+    from spanloop.launch.companion import ensure_companion
+    from spanloop.service.status import find_projects
+    from spanloop.service.store import Store
+    from spanloop.studio.client import Studio
+
+    store = Store(read_settings())
+    connect(*ensure_companion(store, Studio(store.settings), find_projects(store, project)[0], count, say))
+
+
 def disconnect(project: ProjectNumber) -> None:
     """Remove the backend and restore the project's settings. Annotations are not touched."""
     from spanloop.service import connection
@@ -86,10 +100,14 @@ def status(
 def _describe(found: "Status") -> str:
     model = f"trained on {found.trained_on:,} tasks" if found.model_folder else "waiting for the first annotation"
     weights = ", ".join(f"{name} {weight:.0%}" for name, weight in found.experts.items())
+    times = ", ".join(f"{seconds:.2f} s for each {name}" for name, seconds in (found.seconds or {}).items())
+    more = [f"Time:     {times}"] * bool(times)
+    more += [f"Tuning:   the last fine-tuned model {found.fine_tuning}"] * bool(found.fine_tuning)
+    more += [f"Problem:  {problem}" for problem in found.problems]
     return (
         f"Project {found.project}: {found.phase}\n"
         f"Labelled: {found.labelled:,} of {found.tasks:,} ({found.skipped:,} skipped, {len(found.queue)} queued)\n"
         f"Edits:    {found.edits:,} spans added to or removed from pre-labels\n"
         f"Model:    {found.model_version} ({found.tagger}), {model}\n"
         f"Experts:  {weights} ({found.forecaster}, {found.rounds} rounds rewarded)"
-    ) + "".join(f"\nProblem:  {problem}" for problem in found.problems)
+    ) + "".join(f"\n{line}" for line in more)

@@ -26,10 +26,11 @@ _TASK_WEIGHT = 1000  # so that a request also holds at most 5,000 tasks
 
 @dataclass(frozen=True)
 class ProjectPlan:
-    file: Path | None  # None for the sample
+    name: str
+    identity: str  # a project of the same is resumed
     labels: Sequence[str]
     documents: Sequence[Document]
-    relabel: bool
+    credit: str = ""
 
     @classmethod
     def read(cls, file: Path | None, reading: ReadOptions, labels: Sequence[str], relabel: bool) -> "ProjectPlan":
@@ -49,19 +50,20 @@ class ProjectPlan:
             raise SpanloopError(
                 f"{file} has spans labelled {min(unlisted)!r}. Add that to --labels, or give --relabel."
             )
-        return cls(file, list(dict.fromkeys(labels)) or used, documents, relabel)
+        name, credit = (file.name, "") if file else ("sample", "Model-written sample sentences. ")
+        identity = ascii((file and str(file.resolve()), relabel))
+        return cls(name, identity, list(dict.fromkeys(labels)) or used, documents, credit)
 
 
 def ensure_project(studio: Studio, plan: ProjectPlan, say: Callable[[str], None]) -> int:
-    """The project's number. Its description says which file it is of, and which content is fully imported."""
-    source = f"[spanloop {digest(ascii((plan.file and str(plan.file.resolve()), plan.relabel)))[:8]}"
+    """The project's number. Its description says what it was made of, and which content is fully imported."""
+    source = f"[spanloop {digest(plan.identity)[:8]}"
     content = digest(ascii([document.text for document in plan.documents]))[:8]
-    credit = "" if plan.file else "Model-written sample sentences. "
     project = next((project for project in studio.projects() if source in (project.description or "")), None)
     if project is None:
         body = {
-            "title": mend_surrogates(f"Spanloop: {plan.file.name if plan.file else 'sample'}")[:50],
-            "description": f"{credit}{source}]",
+            "title": mend_surrogates(f"Spanloop: {plan.name}")[:50],
+            "description": f"{plan.credit}{source}]",
             "label_config": write_config(plan.labels or DEFAULT_LABELS),
         }
         project = StudioProject.model_validate(studio.call("POST", "/api/projects/", body))

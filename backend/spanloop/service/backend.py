@@ -82,8 +82,9 @@ class Backend:
         self.jobs.wake()
 
     def _open_model(self, folder: Path) -> Tagger | WorkerTagger:
-        """Only the default tagger is light enough for this process."""
-        if catalog.read_manifest(folder).tagger != catalog.DEFAULT:
+        """Only the default tagger, with no start model, is light enough for this process."""
+        manifest = catalog.read_manifest(folder)
+        if manifest.tagger != catalog.DEFAULT or manifest.start_model:
             return WorkerTagger(self.jobs.ask, folder)
         tagger = catalog.load(folder, self.settings)
         tagger.featurizer = shared_featurizer(tagger.settings, self._encoder)
@@ -137,7 +138,7 @@ class LiveProject:
                 predictions[index] = {
                     "model_version": project.model_version,
                     "result": log_prelabels(db, project, tasks[index]["id"], pages[index], prelabels, now),
-                    "score": min((span.score or 0 for span in prelabels.spans), default=None),
+                    "score": prelabels.score,
                 }
             # Several tasks at once are a bulk action, and on nobody's screen.
             if len(tasks) == 1 and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):

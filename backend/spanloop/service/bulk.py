@@ -58,7 +58,7 @@ class BulkRun:
                     "task": task_id,
                     "model_version": self.version,
                     "result": log_prelabels(db, self._project, task_id, page, prelabels, None, self.version),
-                    "score": min((span.score or 0 for span in prelabels.spans), default=1),
+                    "score": prelabels.score if prelabels.spans else 1,
                 }
                 for (task_id, page), prelabels in zip(chunk, found, strict=True)
             ]

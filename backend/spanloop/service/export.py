@@ -18,7 +18,8 @@ _HASHED = (
     "included, by trying a dictionary."
 )
 _REVEALS = {
-    catalog.DEFAULT: _HASHED,
+    catalog.DEFAULT: f"{_HASHED} The same goes for listed terms, and for words that came up more than once in a sample "
+    "of the project's unlabelled texts, of which it also holds the mean vectors.",
     "crfsuite": _HASHED,
     "bert": "It holds no text. But a fine-tuned network remembers its training texts, and whoever has it can test "
     "whether a phrase was among them and how it was labelled.",
@@ -40,7 +41,7 @@ def _card(project: Project, manifest: catalog.Manifest) -> str:
     facts = {
         "version": project.model_version,
         "exported": f"{date.today()}, by Spanloop {version('spanloop')}, in model format {catalog.FORMAT}",
-        **manifest._asdict(),
+        **{name: value for name, value in manifest._asdict().items() if value},
         "tasks learned": project.trained_on,
         "labels": project.labeling.labels,
     }

@@ -3,39 +3,52 @@
 Fine-tuning takes minutes, and CRFsuite holds the GIL and can crash. The worker goes on syncing and serving meanwhile.
 """
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter
+import joblib
+from pydantic import BaseModel
 
 from spanloop.errors import SpanloopError
+from spanloop.learning.contest import contest
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.text.spans import Example
 
-_JOB = TypeAdapter(tuple[list[Example], list[str]])
+VERDICT = "verdict.json"
 _PREFIX = "unfinished-"
 _NICENESS = 10  # whoever is annotating comes first
 
 
+class Job(BaseModel):
+    examples: list[Example]
+    labels: list[str]
+    picked: list[str] | None = None  # given for a contest, whose folder has a verdict, and a model only if that won
+    terms: dict[str, list[str]] | str | None = None
+
+
 class FitProcess:
-    def __init__(self, settings: Settings, examples: Sequence[Example], labels: Sequence[str], parent: Path) -> None:
+    def __init__(self, settings: Settings, job: Job, parent: Path) -> None:
         """It works in a new folder under `parent`, and ends if the worker does."""
-        parent.mkdir(exist_ok=True)
+        parent.mkdir(parents=True, exist_ok=True)
         for abandoned in parent.glob(f"{_PREFIX}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-        (self._folder / "job.json").write_bytes(_JOB.dump_json((list(examples), list(labels))))
+        (self._folder / "job.json").write_bytes(
+            job.model_copy(update={"terms": settings.terms}).model_dump_json().encode()
+        )
+        # Nobody waits for a contest, so it leaves the loop half of the cores.
+        threads = {} if job.picked is None else {"OMP_NUM_THREADS": str(max(1, joblib.cpu_count(True) // 2))}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, self._folder],
             stdin=subprocess.PIPE,
-            env=os.environ | settings.as_environment(),
+            env=os.environ | settings.as_environment() | threads,
         )
 
     @property
@@ -63,13 +76,25 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
+def _work(job: Job, out: Path) -> None:
+    settings = Settings.read(terms=job.terms)
+    if job.picked is None:
+        tagger = catalog.make_tagger(settings)
+        tagger.learn(job.examples, job.labels)
+        catalog.save(tagger, out)
+        return
+    verdict, winner = contest(job.examples, job.labels, settings, job.picked)
+    out.mkdir()
+    (out / VERDICT).write_text(json.dumps(verdict._asdict()), encoding="utf-8")
+    if winner:
+        catalog.save(winner, out)
+
+
 def main(folder: Path) -> None:
     os.nice(_NICENESS)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        tagger = catalog.make_tagger(Settings.read())
-        tagger.fit(*_JOB.validate_json((folder / "job.json").read_bytes()))
-        catalog.save(tagger, folder / "model")
+        _work(Job.model_validate_json((folder / "job.json").read_bytes()), folder / "model")
     except SpanloopError as error:
         (folder / "error.txt").write_text(str(error), encoding="utf-8")
 

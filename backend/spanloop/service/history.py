@@ -1,7 +1,7 @@
 """A project's stored record in the learner's terms: its examples, its picks and its pool."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from sqlalchemy import ColumnElement, Select, and_, select
 from sqlalchemy.orm import Session
@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from spanloop.formats.page import Page
 from spanloop.learning.picks import Pick
 from spanloop.learning.pool import Entry
+from spanloop.learning.timing import Timing
 from spanloop.service.store import Store
 from spanloop.service.tables import Annotation, Kind, Prelabel, Project, QueuedTask, Task
 from spanloop.taggers.readings import Prelabels
@@ -23,12 +24,13 @@ def task_ids_with(kind: Kind, project_id: int) -> "Select[int]":
     return select(Annotation.task_id).filter_by(project_id=project_id, kind=kind)
 
 
-def answers(db: Session, project_id: int) -> dict[int, Annotation]:
+def answers(db: Session, project_id: int, *conditions: ColumnElement[bool]) -> dict[int, Annotation]:
     """For each task, the annotation that counts: ground truth, else the latest; none made on an older text."""
     query = (
         select(Annotation)
         .filter_by(project_id=project_id, kind=Kind.ANSWER)
         .join(Task, and_(task_of(Annotation), Task.text_hash == Annotation.text_hash, Task.problem.is_(None)))
+        .where(*conditions)
         .order_by(Annotation.ground_truth, Annotation.updated_at, Annotation.id)
     )
     return {annotation.task_id: annotation for annotation in db.scalars(query)}
@@ -50,6 +52,11 @@ def examples(db: Session, project: Project, found: Mapping[int, Annotation] | No
         for task_id, answer in found.items()
         if not (answer.beside and answer.prelabel_id is None and answer.updated_at < first_span)
     }
+
+
+def by_text(project: Project, tasks: Mapping[int, Example], found: Mapping[int, Annotation]) -> list[Example]:
+    """An example for each text of each task."""
+    return [part for key, one in tasks.items() for part in project.labeling.split(one, found[key].sources)]
 
 
 def page(db: Session, project: Project, task_id: int) -> Page | None:
@@ -74,10 +81,20 @@ def picks(db: Session, project_id: int) -> dict[int, Pick]:
     }
 
 
-def shown(db: Session, project_id: int, count: int) -> dict[int, Prelabels]:
-    """The pre-labels that the latest answers started from."""
-    entries = [answer.prelabel_id for answer in answers(db, project_id).values()][-count:]
-    rows = db.scalars(select(Prelabel).where(Prelabel.id.in_(entries)))
+def timings(found: Mapping[int, Annotation], picked: Mapping[int, Pick]) -> list[Timing]:
+    """Oldest first. Without pre-labels, every span was an edit."""
+    return [
+        Timing(
+            picked[answer.task_id].words, len(answer.spans) if answer.edits is None else answer.edits, answer.lead_time
+        )
+        for answer in sorted(found.values(), key=lambda answer: answer.updated_at)
+        if answer.lead_time and answer.task_id in picked
+    ]
+
+
+def shown(db: Session, found: Iterable[Annotation]) -> dict[int, Prelabels]:
+    """The pre-labels that these answers started from."""
+    rows = db.scalars(select(Prelabel).where(Prelabel.id.in_(answer.prelabel_id for answer in found)))
     return {row.task_id: Prelabels(row.spans, row.doubt) for row in rows}
 
 

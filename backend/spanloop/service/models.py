@@ -6,9 +6,11 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from spanloop.formats.term_lists import read_terms
 from spanloop.learning.learner import Learner
-from spanloop.service import history
-from spanloop.service.fit_process import FitProcess
+from spanloop.service import history, passages
+from spanloop.service.challenger import Challenger
+from spanloop.service.fit_process import FitProcess, Job
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import TRAINING, Project
@@ -38,12 +40,21 @@ class Models:
         self._store, self._project, self._learner = store, project, learner
         self._running: tuple[_Fit, FitProcess] | None = None
         self._failed: _Fit | None = None
-        self.failure: str | None = None  # of the last slow fit
+        self._failure: str | None = None  # of the last slow fit
+        self._challenger = Challenger(store, project)
         self._resume()
 
     @property
     def training(self) -> bool:
         return self._running is not None
+
+    @property
+    def failure(self) -> str | None:
+        return self._failure or self._challenger.failure
+
+    def serving(self) -> Tagger:
+        """The model that makes the pre-labels."""
+        return self._challenger.champion(self._learner.settings) or self._learner.tagger
 
     def prepare(self, examples: Mapping[int, Example]) -> Iterator[None]:
         """Keep a fit in this process short. One in a process of its own can take its time."""
@@ -64,17 +75,18 @@ class Models:
             self._failed = None
         served = learner.tagger.trained and self._store.model_folder(project, project.fits).is_dir()
         if fit.fingerprint == project.fingerprint and served == bool(fit.fingerprint):
-            self.failure = None
+            self._failure = None
         elif self._wanted.refits_at_once or not fit.fingerprint:
             self._fit_here(project, fit)
         elif not (self._running or self._failed):
             parent = self._store.model_folder(project, 0).parent
-            self._running = fit, FitProcess(learner.settings, fit.texts, learner.labels, parent)
+            self._running = fit, FitProcess(learner.settings, Job(examples=fit.texts, labels=learner.labels), parent)
+        self._challenger.consider(fit.texts, learner.labels, learner.settings)
 
     def collect(self) -> bool:
         """Publish the slow fit if it has ended, and say whether it had."""
         if not self._running or self._running[1].running:
-            return False
+            return self._challenger.collect()
         (fit, process), project = self._running, self._store.project(self._project.id)
         folder = self._store.model_folder(project, project.fits + 1)
         try:
@@ -87,14 +99,15 @@ class Models:
                 self._learner.working_set.members = {}
         except Exception as error:  # a user's tagger may raise anything
             self._failed = replace(fit, began=time.monotonic())
-            self.failure = f"The last fit failed, so the model has not changed. {error}"
-            logger.error("Project %d: %s", project.studio_id, self.failure)
+            self._failure = f"The last fit failed, so the model has not changed. {error}"
+            logger.error("Project %d: %s", project.studio_id, self._failure)
         finally:
             self._stop()
         return True
 
     def close(self) -> None:
         self._stop()
+        self._challenger.close()
         release_model(self._store.model_folder(self._project, 0))
 
     @property
@@ -102,9 +115,10 @@ class Models:
         return catalog.tagger_class(self._learner.settings.tagger)
 
     def _resume(self) -> None:
-        """Give the learner the served model. If that is lost, the next refit makes another."""
-        if not (folder := self._store.served_model(self._project)):
+        """Give the learner its last model. If that is lost, the next refit makes another."""
+        if not self._project.fingerprint:
             return
+        folder = self._store.model_folder(self._project, self._project.fits)
         try:
             manifest = catalog.read_manifest(folder)
             if manifest.encoder == self._learner.settings.encoder:
@@ -118,20 +132,26 @@ class Models:
         with self._store.begin() as db:
             answers = history.answers(db, project.id)
             learner.examples = history.examples(db, project, answers)
-        parts = (
-            part for key, one in learner.examples.items() for part in project.labeling.split(one, answers[key].sources)
-        )
+            parts = history.by_text(project, learner.examples, answers) + passages.shared_examples(db, project)
         # Without words, or with none of today's labels on offer, a text teaches nothing.
         texts = [part for part in parts if part.text.strip() and part.labels]
         learner.labels = list(project.labeling.labels)
         lessons = sorted((digest(one.text), one.spans, sorted(one.labels or ())) for one in texts)
         recipe = catalog.find_tagger(settings.tagger), settings.encoder, settings.features, settings.entity_model
+        head_start = self._head_start() if recipe[0] == catalog.DEFAULT and settings.has_head_start else ""
         return _Fit(
             recipe,
-            digest(repr((recipe, learner.labels, sorted(learner.examples), lessons))) if lessons else None,
+            digest(repr((recipe, learner.labels, sorted(learner.examples), lessons, head_start)))
+            if lessons or head_start
+            else None,
             len(learner.examples),
             texts,
         )
+
+    def _head_start(self) -> str:
+        settings = self._learner.settings
+        terms = read_terms(settings.terms) if settings.terms else {}
+        return digest(ascii((terms, settings.start_model, settings.label_map)))
 
     def _fit_here(self, project: Project, fit: _Fit) -> None:
         learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)
@@ -139,7 +159,9 @@ class Models:
         if type(learner.tagger) is not self._wanted or not self._wanted.refits_at_once:
             learner.tagger = self._wanted(learner.settings)
         if fit.fingerprint or learner.tagger.trained:
-            learner.tagger.fit(fit.texts, learner.labels)
+            learner.tagger.settings = learner.settings  # its head start may have changed
+            learner.study()
+            learner.tagger.learn(fit.texts, learner.labels)
         if learner.tagger.trained:
             catalog.save(learner.tagger, folder)
         self._publish(project, fit)
@@ -147,7 +169,7 @@ class Models:
 
     def _publish(self, project: Project, fit: _Fit) -> None:
         # Readers learn of the folder only from this commit, so they never see half a model.
-        fits, self.failure = project.fits + 1, None
+        fits, self._failure = project.fits + 1, None
         self._store.update(project.id, fits=fits, fingerprint=fit.fingerprint, trained_on=fit.tasks)
         shutil.rmtree(self._store.model_folder(project, fits - _KEPT), ignore_errors=True)
         seconds = time.monotonic() - fit.began

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy.orm import Session
 
 from spanloop.formats.page import Page, Region
+from spanloop.service.passages import with_answers
 from spanloop.service.store import digest
 from spanloop.service.tables import Prelabel, Project, QueuedTask
 from spanloop.studio.records import StudioAnnotation, StudioPrediction
@@ -38,7 +39,7 @@ def log_prelabels(
         task_id=task_id,
         model_version=version or project.model_version,
         text_hash=digest(page.text),
-        spans=page.showable(prelabels.spans),
+        spans=page.showable(with_answers(db, project, page.text, prelabels.spans)),
         doubt=prelabels.doubt,
         picked_by=pick.picked_by if pick else None,
         served_at=served_at,

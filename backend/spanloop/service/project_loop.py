@@ -47,7 +47,7 @@ class ProjectLoop:
         )
         self._learner.working_set.start = project.working_set_start
         self._models = Models(store, project, self._learner)
-        self._queue = Queue(store, studio, project.id, self._learner)
+        self._queue = Queue(store, studio, project.id, self._learner, self._models.serving)
         self._jobs: dict[str, Iterator[None]] = {}
         self._verified = False  # that this Label Studio holds the project we know by that number
         self._synced = False  # since this worker started, perhaps with other settings

@@ -5,20 +5,23 @@ random tasks, since Label Studio tells an annotator that no work is left when ev
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from sqlalchemy import func, select, update
 
 from spanloop.learning.learner import Learner
+from spanloop.learning.timing import fit_cost
 from spanloop.service import history
 from spanloop.service.mirror import Mirror
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask
 from spanloop.strategies.base import LESSONS
+from spanloop.strategies.cost import Cost
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import LAST_SCORE, score_of, write_row
+from spanloop.taggers.base import Tagger
 from spanloop.text.words import split_words
 
 # Someone who submitted or was served a task this lately may ask for another at any moment.
@@ -28,7 +31,11 @@ _LONG_WORDS = 1000
 
 
 class Queue:
-    def __init__(self, store: Store, studio: Studio, project_id: int, learner: Learner) -> None:
+    def __init__(
+        self, store: Store, studio: Studio, project_id: int, learner: Learner, serving: Callable[[], Tagger]
+    ) -> None:
+        """`serving` gives the model that makes the pre-labels."""
+        self._serving = serving
         self._store, self._studio, self._project_id, self._learner = store, studio, project_id, learner
 
     def top_up(self) -> Iterator[None]:
@@ -62,7 +69,7 @@ class Queue:
         with self._store.begin() as db:
             queue = history.open_picks(db, self._project_id)
         for pick in queue:
-            yield from self._learner.tagger.prepare(self._learner.pool.texts([pick.task_id]).values())
+            yield from self._serving().prepare(self._learner.pool.texts([pick.task_id]).values())
         self._restore_picks()
         yield from self._learner.working_set.grow()
 
@@ -85,7 +92,10 @@ class Queue:
     def _run_round(self) -> bool:
         self._restore_picks()
         with self._store.begin() as db:
-            self._learner.shown = history.shown(db, self._project_id, LESSONS)
+            answers = history.answers(db, self._project_id)
+            self._learner.shown = history.shown(db, list(answers.values())[-LESSONS:])
+            timings = history.timings(answers, self._learner.picks)
+        self._learner.cost = fit_cost(timings) or Cost()
         place = len(self._learner.picks)
         batch = self._learner.pick()
         with self._store.begin() as db:
@@ -128,7 +138,7 @@ class Queue:
         if (text := self._learner.pool.texts([pick.task_id]).get(pick.task_id)) is None:
             return
         prelabelled = self._learner.tagger.trained
-        for _ in self._learner.tagger.prepare([text] if prelabelled else []):
+        for _ in self._serving().prepare([text] if prelabelled else []):
             # The order matters more, and a long text takes seconds to encode.
             if pick.words > _LONG_WORDS and self._no_pick_is_waiting():
                 prelabelled = False
@@ -138,7 +148,7 @@ class Queue:
         if not project.queue_title:
             return
         if prelabelled and self._learner.tagger.trained:
-            [prelabels] = self._learner.tagger.prelabel([text])
+            [prelabels] = self._serving().prelabel([text])
             with self._store.begin() as db:
                 # The text may have changed during a pause.
                 if (page := history.page(db, project, pick.task_id)) and page.text == text:

@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from spanloop.errors import SpanloopError
 from spanloop.service.job_process import worker_is_running
@@ -62,6 +62,7 @@ def _purge(store: Store, project: Project) -> None:
     with store.begin() as db:
         for table in Hint, QueuedTask, Prelabel, Annotation, Task:
             db.execute(delete(table).filter_by(project_id=project.id))
+        db.execute(update(Project).filter_by(source_id=project.id).values(source_id=None))
         db.execute(delete(Project).filter_by(id=project.id))
     store.compact()
     logger.info("Project %d: its data is purged.", project.studio_id)

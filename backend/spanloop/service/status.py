@@ -10,9 +10,12 @@ from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
 from spanloop.learning.caveats import caveats
+from spanloop.learning.contest import CHALLENGER
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.picks import settled_rounds
+from spanloop.learning.timing import fit_cost
 from spanloop.service import history
+from spanloop.service.challenger import last_verdict
 from spanloop.service.job_process import worker_is_running
 from spanloop.service.removal import purge_time
 from spanloop.service.store import Store
@@ -31,7 +34,9 @@ class Status:
     labelled: int
     skipped: int
     edits: int
+    seconds: dict[str, float] | None
     tagger: str
+    fine_tuning: str | None
     model_version: str
     model_folder: str | None
     trained_on: int
@@ -93,7 +98,8 @@ def status_of(store: Store, project: Project) -> Status:
     experts = expert_names(settings)
     with store.begin() as db:
         answers = history.answers(db, project.id)
-        rounds = settled_rounds(history.picks(db, project.id).values(), experts)
+        picks = history.picks(db, project.id)
+        rounds, cost = settled_rounds(picks.values(), experts), fit_cost(history.timings(answers, picks))
         pickers = dict(
             db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
         )
@@ -110,7 +116,9 @@ def status_of(store: Store, project: Project) -> Status:
             labelled=len(answers),
             skipped=len(set(db.scalars(skips)) - answers.keys()),
             edits=sum(answer.edits or 0 for answer in answers.values()),
-            tagger=catalog.find_tagger(settings.tagger),
+            seconds=cost._asdict() if cost else None,
+            tagger=CHALLENGER if project.serves_tuned else catalog.find_tagger(settings.tagger),
+            fine_tuning=str(verdict) if (verdict := last_verdict(store, project)) else None,
             model_version=project.model_version,
             model_folder=str(folder) if (folder := store.served_model(project)) else None,
             trained_on=project.trained_on,

@@ -63,7 +63,12 @@ class Store:
     def model_folder(self, project: Project, fits: int) -> Path:
         return self.settings.folder("models") / f"{project.studio_id}-{project.tag}" / str(fits)
 
+    def tuned_folder(self, project: Project, contest: int) -> Path:
+        return self.model_folder(project, 0).parent / "tuned" / str(contest)
+
     def served_model(self, project: Project) -> Path | None:
+        if project.serves_tuned:
+            return self.tuned_folder(project, project.contests)
         return self.model_folder(project, project.fits) if project.fingerprint else None
 
     def trained_model(self, project: Project) -> Path:

@@ -109,6 +109,9 @@ class Project(Table):
     fits: Mapped[int] = mapped_column(default=0)
     fingerprint: Mapped[str | None]  # of what the served model learned; None if there is no model
     trained_on: Mapped[int] = mapped_column(default=0)
+    contests: Mapped[int] = mapped_column(default=0)  # between the default tagger and a fine-tuned model
+    serves_tuned: Mapped[bool] = mapped_column(default=False)
+    source_id: Mapped[int | None]  # the project whose passages its tasks are
 
     phase: Mapped[str] = mapped_column(default="waiting for the worker")
     notice: Mapped[str | None]  # about the wiring
@@ -120,7 +123,7 @@ class Project(Table):
 
     @property
     def model_version(self) -> str:
-        return f"{self.version_prefix}{self.fits}"
+        return f"{self.version_prefix}{self.fits}" + (f"-tuned-{self.contests}" if self.serves_tuned else "")
 
     @property
     def labeling(self) -> Labeling:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
+from scipy.special import expit
 
 from spanloop.settings import Settings
 from spanloop.taggers.base import Tagger
@@ -43,7 +44,7 @@ class _Model:
             yield found
         missing = sorted(wanted - found.keys(), key=lambda window: (len(window), window))
         for batch in chunks(missing, lambda window: len(split_words(window)), self.network.batch_words):
-            found = dict(zip(batch, self.network.chances(batch), strict=True))
+            found = dict(zip(batch, map(expit, self.network.read(batch)), strict=True))
             with self.lock:
                 self.remembered.update(found)
             yield found

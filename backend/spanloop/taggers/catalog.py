@@ -30,6 +30,7 @@ FORMAT = 1
 class Manifest(NamedTuple):
     tagger: str
     encoder: str
+    start_model: str | None
 
 
 def find_tagger(name: str) -> str:
@@ -63,6 +64,8 @@ def save(tagger: Tagger, folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     tagger.save(folder)
     manifest = {"format": FORMAT, "tagger": name_of(tagger), "encoder": tagger.settings.encoder}
+    if name_of(tagger) == DEFAULT and tagger.settings.start_model:
+        manifest["start_model"] = tagger.settings.start_model
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 
@@ -76,7 +79,11 @@ def read_manifest(folder: Path) -> Manifest:
                 f"The model in {folder} has format {manifest['format']}; this release reads up to {FORMAT}. "
                 "Upgrade Spanloop."
             )
-        return Manifest(str(manifest["tagger"]), str(manifest["encoder"]))
+        return Manifest(
+            str(manifest["tagger"]),
+            str(manifest["encoder"]),
+            manifest.get("start_model") and str(manifest["start_model"]),
+        )
 
 
 def load(folder: str | os.PathLike[str], settings: Settings | None = None) -> Tagger:

@@ -14,13 +14,15 @@ from spanloop.text.spans import Example, Span
 from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags
 from spanloop.text.words import words_touched
 
-L2_PER_ROOT_WORD = 3.5e-4
+L2_PER_ROOT_WORD = 9e-4
 # The values of features, against a word vector of length 1. The larger, the more a feature is relied on.
-SPELLING_VALUE, HINT_VALUE, BIAS_VALUE, TRANSITION_VALUE = 0.2, 0.5, 0.3, 0.05
+HINT_VALUE, BIAS_VALUE, TRANSITION_VALUE = 0.6, 0.3, 0.05
+# Spelling misleads until much of it has been seen, so its value grows with the words, and is whole at that many.
+SPELLING_VALUE, SPELLING_WORDS = 0.35, 25_000
 # How far the right tag must lead a wrong one. It must lead O by more, since few examples make a tagger shy.
-MARGIN, MISS_MARGIN = 2.0, 0.7
+MARGIN, MISS_MARGIN = 4.0, 1.0
 # A hint is trusted this much at first, and half as much after that many spans.
-TRUST, TRUST_SPANS = 8.0, 20
+TRUST, TRUST_SPANS = 10.0, 20
 _TYPICAL_DOUBT = 0.002  # p(1 - p) of a tag once fitted, for a guess at the curvature
 _UNKNOWN = -1
 
@@ -31,25 +33,26 @@ class Objective:
     def __init__(self, examples: Sequence[Example], words: Words, lexicon: Lexicon, scheme: EdgeScheme) -> None:
         self._scheme, self._bounds, self._vectors = scheme, words.bounds, lexicon.vectors(words.blends)
         self._mixing = _mixing(scheme)
+        tags = np.concatenate([_tags(example, scheme) for example in examples])[:, None]
+        count, every = max(1, int((tags != _UNKNOWN).sum())), np.arange(scheme.size)
         self._vocabulary, uses = np.unique(words.sparse_features, return_counts=True)
+        spelling_value = SPELLING_VALUE * min(1, count / SPELLING_WORDS) ** 0.25
         hinting = np.isin(self._vocabulary, words.hints.features)
-        self._values = np.where(hinting, np.float32(HINT_VALUE), np.float32(SPELLING_VALUE))[:, None]
+        self._values = np.where(hinting, np.float32(HINT_VALUE), np.float32(spelling_value))[:, None]
         self._sparse = look_up(words.sparse_features, self._vocabulary)
         self._splits = np.cumsum([self._vectors.shape[1], len(self._vocabulary), 1])
 
-        tags = np.concatenate([_tags(example, scheme) for example in examples])[:, None]
-        count, every = int((tags != _UNKNOWN).sum()), np.arange(scheme.size)
         wrong = (tags != every) & (tags != _UNKNOWN)
         self._trust = TRUST * TRUST_SPANS / (TRUST_SPANS + sum(len(example.spans) for example in examples))
-        prior = self._trust * words.hints.votes(scheme)
+        prior = words.prior(scheme, self._trust)
         forbid_unfinished(prior, self._bounds, scheme)
         self._handicap = (prior + MARGIN * wrong + MISS_MARGIN * ((tags > 0) & (every == OUTSIDE))).astype(np.float32)
         self._mask = np.where(wrong, np.float32(-np.inf), prior)
         # If every tag is known, there is one right path, whatever the weights.
         self._path = self._clamped(np.zeros_like(prior), np.zeros((scheme.size + 1, scheme.size), np.float32))
-        self._partial = count < len(tags)
+        self._partial = bool((tags == _UNKNOWN).any())
 
-        self._l2 = L2_PER_ROOT_WORD * math.sqrt(max(count, 1))
+        self._l2 = L2_PER_ROOT_WORD * math.sqrt(count)
         mass = [np.einsum("wd,wd->d", self._vectors, self._vectors), uses * self._values[:, 0] ** 2]
         mass += [[len(tags) * BIAS_VALUE**2], np.full(scheme.size + 1, len(tags) / scheme.size * TRANSITION_VALUE**2)]
         doubt = _TYPICAL_DOUBT * count / len(tags)

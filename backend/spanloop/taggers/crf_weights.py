@@ -10,8 +10,11 @@ from spanloop.taggers.chain import Bounds, Doubles, Floats
 from spanloop.taggers.features import Features
 from spanloop.taggers.head_start import Hints
 from spanloop.taggers.lexicon import Blends
-from spanloop.taggers.spelling import Hashes
-from spanloop.text.tags import TagScheme
+from spanloop.taggers.spelling import Hashes, are_symbols
+from spanloop.text.tags import EdgeScheme, TagScheme
+
+# Spans seldom begin or end with punctuation or an emoji, and a few examples may not show that.
+SYMBOL_PENALTY = 4.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Words:
     def of(cls, texts: Sequence[Features], blends: Blends, hints: Hints) -> "Words":
         hashes = np.hstack([np.concatenate([text.spelling for text in texts]), hints.features])
         return cls(blends, hints, hashes, np.cumsum([0, *(len(text.words) for text in texts)], dtype=np.int64))
+
+    def prior(self, scheme: EdgeScheme, trust: float) -> Floats:
+        """[word, tag]: the scores before anything is learned."""
+        edges = (scheme.label_of > 0) & (scheme.opens | ~scheme.unfinished) & (not scheme.every_word)
+        shyness = np.outer(are_symbols(self.sparse_features), edges * np.float32(SYMBOL_PENALTY))
+        return np.float32(trust) * self.hints.votes(scheme) - shyness
 
 
 @dataclass(frozen=True)

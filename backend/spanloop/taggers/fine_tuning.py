@@ -34,10 +34,10 @@ class Network:
         self._arrays: Mapping[str, NDArray[np.float16]] = {}
         self._lock = threading.Lock()
 
-    def chances(self, windows: Sequence[str]) -> list[Floats]:
-        """[word, tag] for each window."""
+    def read(self, windows: Sequence[str]) -> list[Floats]:
+        """The scores [word, tag] of each window."""
         with self._lock, torch.inference_mode():
-            return [scores.sigmoid().cpu().numpy() for scores in self._scores(self._transformer.split(windows))]
+            return [scores.cpu().numpy() for scores in self.scores(self._transformer.split(windows))]
 
     def learn(
         self, windows: Sequence[str], targets: Sequence[Floats], seed: int, on_progress: Callable[[int, int], None]
@@ -63,7 +63,7 @@ class Network:
         with torch.random.fork_rng():
             torch.manual_seed(seed % 2**63)
             for step, batch in enumerate(islice(_batches(targets, np.random.default_rng(seed)), steps)):
-                self._loss([pieces[index] for index in batch], [targets[index] for index in batch]).backward()  # type: ignore[no-untyped-call]
+                self.loss([pieces[index] for index in batch], [targets[index] for index in batch]).backward()  # type: ignore[no-untyped-call]
                 torch.nn.utils.clip_grad_norm_(self._parts.parameters(), 1.0)
                 optimizer.step()
                 optimizer.zero_grad()
@@ -85,7 +85,7 @@ class Network:
         self._parts.eval()
         self._transformer.freeze()
 
-    def _scores(self, pieces: Sequence[Pieces]) -> list[torch.Tensor]:
+    def scores(self, pieces: Sequence[Pieces]) -> list[torch.Tensor]:
         device, dtype = self._transformer.device, fastest_float(self._transformer.device)
         # Training keeps its weights in float32, and multiplies in the faster type.
         with torch.autocast(device.type, dtype, enabled=self._parts.training and dtype != torch.float32):
@@ -95,8 +95,8 @@ class Network:
             for window, rows in zip(pieces, states, strict=True)
         ]
 
-    def _loss(self, pieces: Sequence[Pieces], targets: Sequence[Floats]) -> torch.Tensor:
-        scores = torch.cat(self._scores(pieces))
+    def loss(self, pieces: Sequence[Pieces], targets: Sequence[Floats]) -> torch.Tensor:
+        scores = torch.cat(self.scores(pieces))
         wanted = torch.from_numpy(np.concatenate(targets)).to(scores.device)
         known = ~wanted.isnan()
         total = torch.nn.functional.binary_cross_entropy_with_logits(scores[known], wanted[known], reduction="sum")

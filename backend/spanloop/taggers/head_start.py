@@ -180,9 +180,10 @@ def _labels_in(tags: Sequence[str]) -> list[str]:
 
 def _match(name: str, labels: Sequence[str], label_map: Mapping[str, str]) -> str | None:
     """The label of that name, in any letter case, or else the one label that means the same."""
-    name = next((to for given, to in label_map.items() if given.casefold() == name.casefold()), name)
-    meanings = next((group for group in _SYNONYMS if name.casefold() in group), set())
-    for wanted, fold in ({name}, str), ({name.casefold()}, str.casefold), (meanings, str.casefold):
-        if len(found := [label for label in labels if fold(label) in wanted]) == 1:
-            return found[0]
+    # The operator's map serves all projects, and some may lack the label that it names.
+    for one in [*(to for given, to in label_map.items() if given.casefold() == name.casefold()), name]:
+        meanings = next((group for group in _SYNONYMS if one.casefold() in group), set())
+        for wanted, fold in ({one}, str), ({one.casefold()}, str.casefold), (meanings, str.casefold):
+            if len(found := [label for label in labels if fold(label) in wanted]) == 1:
+                return found[0]
     return None

@@ -17,8 +17,8 @@ from scipy import sparse
 
 from spanloop.taggers.chain import Floats
 from spanloop.taggers.features import Features, chunks
-from spanloop.taggers.widening import widen
 from spanloop.taggers.spelling import MEMORY_WORDS, WORD, Hashes
+from spanloop.taggers.widening import widen
 
 _PRIOR_WORDS = 20  # a dimension's spread, seen in few words, is drawn towards the usual one
 _PROTOTYPES, _WORDS_A_PROTOTYPE = 256, 30

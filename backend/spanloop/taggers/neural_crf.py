@@ -1,5 +1,6 @@
 """The default tagger: a CRF over a frozen encoder's word vectors, spelling features and any head start's hints."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -27,7 +28,8 @@ from spanloop.text.tags import EdgeScheme
 
 WARM_STEPS = 25
 COLD_STEPS = 500
-TOLERANCE = 3e-4
+TOLERANCE = 1e-4
+_ALONE = 0.6  # the score that a span needs if only one of the layers finds it
 LEXICON_WORDS = 100_000
 _LEXICON_GROWTH = 1.5  # it is built anew when there are this many times more words to build it from
 
@@ -44,7 +46,7 @@ class _Chain:
         (vectors, own, shares), weights, (by_dimension, by_row) = words.blends, self.weights, self._folded
         scores = own[:, None] * (vectors @ by_dimension) + shares @ by_row + weights.bias
         scores += look_up(words.sparse_features, weights.vocabulary) @ weights.spelling
-        return scores + weights.trust * words.hints.votes(self.scheme)
+        return scores + words.prior(self.scheme, weights.trust[0])
 
     @cached_property
     def _folded(self) -> tuple[Floats, Floats]:
@@ -64,7 +66,7 @@ class NeuralCRF(Tagger):
 
     @property
     def trained(self) -> bool:
-        return bool(self._chains or self._head_start.names)
+        return bool(self._chains or self._head_start.term_labels or self._head_start.model)
 
     def study(self, texts: Sequence[str]) -> bool:
         self._unlabelled = {text: self._unlabelled.get(text) or len(spell(text).words) for text in texts}
@@ -135,8 +137,10 @@ class NeuralCRF(Tagger):
 
     def _join(self, *readings: Reading) -> Reading:
         pairs = zip(self._chains, readings, strict=True)
+        spans = (span for one, reading in pairs for span in reading.spans if span.label in one.own)
+        found = Counter(sorted(spans, key=lambda span: -(span.score or 0)))
         return Reading(
-            merge((span for one, reading in pairs for span in reading.spans if span.label in one.own), self._relations),
+            merge((span for span, count in found.items() if count > 1 or (span.score or 0) >= _ALONE), self._relations),
             sum(reading.log_probability for reading in readings),
             np.max([reading.doubt for reading in readings], axis=0),
             LayeredTags([reading.distribution for reading in readings]),

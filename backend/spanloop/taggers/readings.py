@@ -97,6 +97,11 @@ class Prelabels(NamedTuple):
     spans: list[Span]
     doubt: Floats  # empty if there was no model
 
+    @property
+    def score(self) -> float | None:
+        """Of the least sure span."""
+        return min((span.score or 0 for span in self.spans), default=None)
+
     @classmethod
     def none(cls) -> "Prelabels":
         return cls([], np.empty(0, np.float32))

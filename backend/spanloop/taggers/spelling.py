@@ -18,8 +18,9 @@ Hashes = NDArray[np.uint32]
 # How much text a process remembers: a working set and a sizeable training set. Their vectors are 400 MB.
 MEMORY_WORDS = 250_000
 
-# Columns: the word in lower case, its shape, its prefix and two suffixes; then the first two of each neighbour.
-WORD = 0
+# Columns: the word in lower case, its shape, its prefix, two suffixes and whether it is spoken; then the first two
+# of each neighbour.
+WORD, _SPOKEN = 0, 5
 _LEFT, _RIGHT = np.uint32(crc32(b"left")), np.uint32(crc32(b"right"))
 
 
@@ -40,6 +41,10 @@ def word_hashes(text: str) -> Hashes:
     return spell(text).features[:, WORD]
 
 
+def are_symbols(features: Hashes) -> NDArray[np.bool_]:
+    return features[:, _SPOKEN] == _hashes("!")[_SPOKEN]
+
+
 def word_hash(word: str) -> int:
     return _hashes(word)[WORD]
 
@@ -54,7 +59,7 @@ def spelling_features(words: Sequence[str]) -> Hashes:
 def _hashes(word: str) -> tuple[int, ...]:
     lower = word.lower()
     shape = "".join(kind for kind, _ in groupby(map(_kind, word)))
-    features = lower, shape, lower[:3], lower[-3:], lower[-2:]
+    features = lower, shape, lower[:3], lower[-3:], lower[-2:], word[:1].isalnum()
     return tuple(crc32(f"{column}{feature}".encode()) for column, feature in enumerate(features))
 
 

@@ -160,8 +160,10 @@ def fastest_float(device: torch.device) -> torch.dtype:
 
 @cache
 def int8_pays() -> bool:
-    """Converting to and from it costs about a quarter."""
-    return _seconds(torch._int_mm, torch.int8) < 0.75 * _seconds(torch.mm, fastest_float(torch.device("cpu")))
+    """Converting to and from it costs about a quarter. Older CPUs add the products in 16 bits, which overflow."""
+    large = torch.full((64, 64), 127, dtype=torch.int8)
+    exact = bool((torch._int_mm(large, large.T) == 64 * 127**2).all())
+    return exact and _seconds(torch._int_mm, torch.int8) < 0.75 * _seconds(torch.mm, fastest_float(torch.device("cpu")))
 
 
 def _seconds(multiply: Callable[[torch.Tensor, torch.Tensor], object], dtype: torch.dtype) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from spanloop.text.spans import Span
+from spanloop.text.spans import Span, Stretch
 
 # One row a word: its start and end, in code points.
 Offsets = NDArray[np.int32]
@@ -63,18 +63,22 @@ def mend_surrogates(text: str) -> str:
 
 
 def cut_windows(text: str, words: Offsets) -> Iterator[str]:
-    """Stretches of at most WINDOW_WORDS words that hold each word once, cut after a sentence where one ends."""
+    return (text[start:end] for start, end in cut_stretches(text, words, WINDOW_WORDS))
+
+
+def cut_stretches(text: str, words: Offsets, size: int) -> Iterator[Stretch]:
+    """Of at most `size` words. They hold each word once, and are cut after a sentence where one ends."""
     breaks = [match.start() for match in re.finditer(TEXT_BREAK, text)]
     first = 0
     for last in [*words[:, 0].searchsorted(breaks).tolist(), len(words)] if breaks else [len(words)]:
         while first < last:
-            stop = last if last - first <= WINDOW_WORDS else first + _cut(text, words[first:])
-            yield text[words[first, 0] : words[stop - 1, 1]]
+            stop = last if last - first <= size else first + _cut(text, words[first:], size)
+            yield int(words[first, 0]), int(words[stop - 1, 1])
             first = stop
 
 
-def _cut(text: str, words: Offsets) -> int:
-    ahead = words[: WINDOW_WORDS + 1].tolist()
+def _cut(text: str, words: Offsets, size: int) -> int:
+    ahead = words[: size + 1].tolist()
 
     def strength(stop: int) -> tuple[bool, bool, int]:
         (start, end), (following, _) = ahead[stop - 1], ahead[stop]
@@ -83,4 +87,4 @@ def _cut(text: str, words: Offsets) -> int:
         ends_sentence = text[start:end] in _SENTENCE_ENDS and (bool(gap) or not text[start].isascii())
         return ends_sentence or "\n" in gap, bool(gap), stop
 
-    return max(range(WINDOW_WORDS // 2, WINDOW_WORDS + 1), key=strength)
+    return max(range(size // 2, size + 1), key=strength)
