@@ -16,7 +16,7 @@ from spanloop.text.words import words_touched
 
 L2_PER_ROOT_WORD = 9e-4
 # The values of features, against a word vector of length 1. The larger, the more a feature is relied on.
-HINT_VALUE, BIAS_VALUE, TRANSITION_VALUE = 0.6, 0.3, 0.05
+HINT_VALUE, BIAS_VALUE, TRANSITION_VALUE = 0.4, 0.3, 0.05
 # Spelling misleads until much of it has been seen, so its value grows with the words, and is whole at that many.
 SPELLING_VALUE, SPELLING_WORDS = 0.35, 25_000
 # How far the right tag must lead a wrong one. It must lead O by more, since few examples make a tagger shy.
