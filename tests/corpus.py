@@ -101,3 +101,14 @@ def doc_example(page):
     text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     return example
+
+
+def riddles(count, seed=0):
+    """A name's label depends on a far-off word, of which its frozen vector says little."""
+    rng, made = random.Random(seed), {}
+    while len(made) < count:
+        name, thing, when = (rng.choice(_WORDS[kind].split(",")) for kind in ("PER", "thing", "when"))
+        label, cue = rng.choice([("PER", "that"), ("ORG", "this")])
+        text = f"{name} saw the {thing} {when}, and {rng.choice(_WORDS['ORG'].split(','))} saw {cue} too."
+        made[text] = Example(text, (Span(0, len(name), label),))
+    return list(made.values())

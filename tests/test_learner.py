@@ -5,6 +5,7 @@ from spanloop import Learner, Settings, Span, SpanloopError
 from spanloop.launch.new_project import SAMPLE
 from spanloop.learning.picks import AUDIT, FIRST_BATCH
 from spanloop.strategies import MIXTURES
+from spanloop.taggers import catalog
 from spanloop.taggers.crfsuite import CRFsuite
 from spanloop.text.metrics import span_f1
 from tests.corpus import LABELS, sentences
@@ -32,7 +33,7 @@ def test_the_loop(tmp_path):
     for batch in later:
         assert len(batch) == 10 and [pick.picked_by in EXPERTS for pick in batch].count(False) == 1
     assert len(learner.examples) == 40
-    assert learner.weights != pytest.approx(dict.fromkeys(EXPERTS, 0.2))
+    assert learner.weights != pytest.approx(dict.fromkeys(EXPERTS, 1 / len(EXPERTS)))
     learner.save(tmp_path)
     assert span_f1([example.spans for example in POOL], spanloop.load(tmp_path).tag(TEXTS)) > 0.9
 
@@ -126,3 +127,9 @@ def test_long_texts_are_ranked_from_excerpts():
     learner = Learner(texts, LABELS)
     assert all(pick.words > 2000 for pick in learner.next_batch())
     assert 0 < learner.working_set.words <= 20 * 256
+
+
+def test_a_loaded_model_picks_until_there_is_an_answer(tagger, tmp_path):
+    catalog.save(tagger, tmp_path)
+    learner = Learner(TEXTS, LABELS, tagger=spanloop.load(tmp_path))
+    assert FIRST_BATCH not in {pick.picked_by for pick in learner.next_batch()} and learner.tagger.trained

@@ -32,7 +32,7 @@ def test_one_finite_repeatable_score_a_candidate(score, name, texts):
     assert np.array_equal(scores, score(name, texts, labelled=["", "Bob flew"]))
 
 
-@pytest.mark.parametrize("name", ["mnlp", "mnlp-density", "coverage", "learned"])
+@pytest.mark.parametrize("name", ["mnlp", "mnlp-density", "coverage", "lookalikes", "learned"])
 def test_doubt_is_worth_more_than_length(score, name):
     known = [example.text for example in sentences(20)]
     scores = score(name, [*known, " ".join(known[:8]), "Vlorp Quux sued Blee Holdings in Zanthor."])
@@ -47,6 +47,15 @@ def test_a_long_task_is_judged_by_its_value_per_word(score):
 def test_coverage_does_not_pay_twice_for_a_word(score):
     scores = score("coverage", ["Vlorp Quux", "Vlorp Quux", "Bob flew to Oslo."])
     assert scores[0] > scores[2] > scores[1] == 0
+
+
+@pytest.mark.parametrize("name", ["coverage", "lookalikes"])
+def test_an_expert_allows_for_what_another_took(tagger, name):
+    known = [example.text for example in sentences(40)]
+    candidates = Candidates(["Vlorp Quux sued Blee.", "Vlorp Quux sued Blee!", *known], tagger)
+    before = STRATEGIES[name](candidates, None)
+    candidates.taken.append(0)
+    assert before.argmax() < 2 and STRATEGIES[name](candidates, None)[:2].max() < before.max() / 100
 
 
 TOPICS = [f"The {animal} hunts at night." for animal in ("fox", "owl", "wolf", "lynx", "bat", "cat")]

@@ -36,7 +36,7 @@ def main(
         for system in parts
         if system != "speed"
         for corpus in runs.SYSTEMS[system].corpora
-        if (seed == 0 or runs.SYSTEMS[system].protocol)  # the whole pool is the same for every seed
+        if (seed == 0 or system != "all")  # that fit draws nothing at random
         and not (result := out / f"{system}.{corpus}.{seed}.json").exists()
     ]
     for file in {file for _, file, _, _ in jobs}:

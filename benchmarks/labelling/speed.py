@@ -1,5 +1,6 @@
 """Times on one corpus, each beside its rival's in the same run."""
 
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -35,6 +36,7 @@ def measure(corpus: Path, scratch: Path) -> dict[str, float]:
     split, labels = split_of(corpus, 0), labels_of(corpus)
     examples = [gold.example for gold in split.pool[:LABELLED]]
     figures = {f"round at {size}": time_round(corpus, size) for size in (LABELLED, 500, 5000)}
+    retrain_as_the_example_does(examples[:1], labels)  # so that no download is timed
     figures["D"] = seconds(lambda: retrain_as_the_example_does(examples, labels))
     return figures | time_encoding(split, examples, labels, scratch)
 
@@ -63,9 +65,13 @@ def time_encoding(split, examples, labels, scratch: Path) -> dict[str, float]:
         tagger, cache = NeuralCRF(settings), VectorCache(scratch, settings.encoder, 10**6, name)
         tagger.featurizer = Featurizer(settings.encoder, cache, lambda _, encoder=encoder: encoder)
         tagger.fit(examples, labels)
-        figures[f"{name} words/s"] = _words(texts) / seconds(lambda tagger=tagger: tagger.tag(texts))
+        if name == "ours":
+            figures["ours words/s"] = _words(texts) / seconds(partial(tagger.tag, texts))
         figures[f"{name} F1"] = span_f1([gold.spans for gold in split.test], tagger.tag(texts))
-    pipeline, some = transformers.pipeline("token-classification", settings.encoder, device="cpu"), texts[:150]
+    pipeline, some = (
+        transformers.pipeline("token-classification", settings.encoder, ignore_labels=["LABEL_0", "LABEL_1"]),
+        texts[:150],
+    )
     pipeline(texts[-1])
     return figures | {"pipeline words/s": _words(some) / seconds(lambda: [pipeline(text) for text in some])}
 

@@ -17,7 +17,7 @@ from tests.live.harness import Project
 def test_tasks_come_from_the_queue_and_edits_move_the_weights(project):
     start = project.status()
     assert start.model_folder is None and len(start.queue) > 20
-    assert start.experts == pytest.approx(dict.fromkeys(start.experts, 0.2))
+    assert start.experts == pytest.approx(dict.fromkeys(start.experts, 1 / 3))
 
     edits = 0
     for number in range(32):

@@ -79,7 +79,7 @@ def train(
             f'{file} has no spans to learn from. Give CoNLL, or JSONL with a "spans" list on each line.'
         )
     if len(examples) < len(documents):
-        say(f'{len(documents) - len(examples):,} texts have no "spans" field, so they are left out as unlabelled.')
+        say(f'{len(documents) - len(examples):,} texts have no "spans" field, so they are left out of the examples.')
     named = {f"text {index:,}": Example(one.text, one.spans or ()) for index, one in enumerate(documents, 1)}
     for caveat in caveats(named, settings.tagger):
         say(caveat)
@@ -87,7 +87,7 @@ def train(
     out.mkdir(parents=True, exist_ok=True)  # to fail before the work, not after it
     # A sample of the unlabelled texts still tells the tagger about their words.
     unlabelled = next(chunks((one.text[:CHUNK_CHARACTERS] for one in documents if one.spans is None), len), [])
-    texts = [*examples, *(Example(text, ()) for text in unlabelled)]
+    texts = [*examples, *(Example(text, ()) for text in unlabelled if catalog.name_of(model) == catalog.DEFAULT)]
     for chunk in chunks_with_progress(texts, "Encoding", len(texts)):
         for _ in model.prepare(example.text for example in chunk):
             pass
@@ -97,7 +97,7 @@ def train(
         model.on_progress = lambda done, total: show("Fitting", done, total)
         tuned = None
         if can_pay(examples, settings):
-            verdict, tuned = contest(examples, labels, settings, on_progress=model.on_progress)
+            verdict, tuned = contest(examples, labels, settings, unlabelled, on_progress=model.on_progress)
             say(f"The fine-tuned model {verdict}.")
         elif fine_tune:
             say(f"Fine-tuning needs --tagger auto, {MIN_TEXTS} texts and {settings.fine_tune_words:,} words.")

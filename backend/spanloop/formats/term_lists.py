@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,14 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from spanloop.errors import SpanloopError, describe
 from spanloop.formats.lines import Line, LineError, fold
-from spanloop.formats.table_headers import even_rows, named_header
-from spanloop.formats.table_rows import read_rows
-from spanloop.text.words import split_words
+from spanloop.formats.table_headers import Header, even_rows, named_header
+from spanloop.formats.table_rows import Row, read_rows
 
 TermLists = Mapping[str, Sequence[str]]
 
 MAX_BYTES = 50_000_000
-MAX_TERM_WORDS = 100
 _LISTS = TypeAdapter(dict[str, list[str]])
 _TERM_NAMES = "term", "terms", "text", "name", "phrase", "word", "entity", "pattern"
 _LABEL_NAMES = "label", "labels", "type", "tag", "class", "category", "entity_type"
@@ -46,8 +44,6 @@ def _read(path: Path, files: tuple[tuple[Path, int, int], ...]) -> TermLists:
     spellings: dict[str, str] = {}
     for file, _, _ in files:
         for term, label in _read_file(file):
-            if len(term) > MAX_TERM_WORDS and len(split_words(term)) > MAX_TERM_WORDS:
-                raise SpanloopError(f"{file}: the term {term[:40]!r} has over {MAX_TERM_WORDS} words. Remove it.")
             if term.strip():
                 lists[spellings.setdefault(label.strip().casefold(), label.strip())].append(term.strip())
     if not lists:
@@ -60,11 +56,15 @@ def _read_file(file: Path) -> list[tuple[str, str]]:
         content = file.read_text(encoding="utf-8-sig")
         if "\0" in content:
             raise UnicodeError
-        if file.suffix.lower() == ".json":
+        if (suffix := file.suffix.lower()) in (".json", ".jsonl"):
             return [(term, label) for label, terms in _LISTS.validate_json(content).items() for term in terms]
-        if file.suffix.lower() == ".txt" and "\t" not in content:
-            return [(term, file.stem) for term in content.splitlines()]
-        return list(_table([Line(number, text) for number, text in enumerate(content.split("\n"), 1)]))
+        lines = [Line(number, text) for number, text in enumerate(content.split("\n"), 1)]
+        header = named_header(lines[:100], _LABEL_NAMES)
+        if header and header.names[1:]:
+            return list(_named_columns(lines, header))
+        if suffix == ".txt" and not any("\t" in line.text.strip() for line in lines):
+            return [(line.text, file.stem) for line in lines]
+        return _two_columns(lines)
     except UnicodeError:
         raise SpanloopError(f"{file} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except ValidationError as error:
@@ -74,24 +74,32 @@ def _read_file(file: Path) -> list[tuple[str, str]]:
         raise SpanloopError(f"{file}, line {error.number}: {error}") from None
 
 
-def _table(lines: Sequence[Line]) -> Iterator[tuple[str, str]]:
-    if header := named_header(lines[:100], _LABEL_NAMES):
-        names = list(map(fold, header.names))
-        rows = list(read_rows(lines[header.line :], header.separator, True, header.padded))
-        label = next(names.index(known) for known in _LABEL_NAMES if known in names)
-        others = [names.index(known) for known in _TERM_NAMES if known in names]
-        others = others or [index for index, known in enumerate(names) if known and index != label]
-        if not others or (len(others) > 1 and names[others[0]] not in _TERM_NAMES):
-            raise LineError(header.line, f"No column of {header.names[:20]} is called term. {_SHAPE}")
-        term, width = others[0], len(names)
-    else:
-        separator, top = even_rows(lines[:100])
-        rows = list(read_rows(lines[top[0].line - 1 :], separator, strict=True)) if top else []
-        if all(len(row.cells) == 1 for row in rows):
-            raise LineError(1, f"There is no column of labels. {_SHAPE} Or name the file LABEL.txt.")
-        # Labels repeat, and terms do not.
-        first, second = (len({cell for row in rows for cell in row.cells[at : at + 1]}) for at in (0, 1))
-        term, label, width = (1, 0, 2) if first < second else (0, 1, 2)
+def _named_columns(lines: Sequence[Line], header: Header) -> Iterator[tuple[str, str]]:
+    names = list(map(fold, header.names))
+    label, *rivals = (names.index(known) for known in _LABEL_NAMES if known in names)
+    terms = [names.index(known) for known in _TERM_NAMES if known in names]
+    others = [index for index, name in enumerate(names) if name and index != label]
+    if not terms and (rivals or len(others) != 1):
+        raise LineError(header.line, f"No column of {header.names[:20]} is called term. {_SHAPE}")
+    rows = read_rows(lines[header.line :], header.separator, True, header.padded)
+    # As where two files were joined.
+    return _pairs((row for row in rows if list(map(fold, row.cells)) != names), [*terms, *others][0], label, len(names))
+
+
+def _two_columns(lines: Sequence[Line]) -> list[tuple[str, str]]:
+    separator, top = even_rows(lines[:100])
+    rows = list(read_rows(lines[top[0].line - 1 :], separator, strict=True)) if top else []
+    if all(len(row.cells) == 1 for row in rows):
+        raise LineError(1, f"There is no column of labels. {_SHAPE} Or list only terms, in a file called LABEL.txt.")
+    # Labels repeat, and terms do not.
+    first, second = ({cell.strip() for row in rows for cell in row.cells[at : at + 1]} for at in (0, 1))
+    labels, columns = (first, (1, 0)) if len(first) < len(second) else (second, (0, 1))
+    if (len(rows) > 1 and len(labels) == len(rows)) or not any(map(str.isalpha, "".join(labels))):
+        raise LineError(rows[0].line, f"It is not clear which column holds the labels. {_SHAPE}")
+    return list(_pairs(rows, *columns, width=2))
+
+
+def _pairs(rows: Iterable[Row], term: int, label: int, width: int) -> Iterator[tuple[str, str]]:
     for line, cells in rows:
         if any(map(str.strip, cells[width:])) or not "".join(cells[label : label + 1]).strip():
             raise LineError(line, f"{cells[:5]} is not a term and a label. {_SHAPE} Quote a term that has a comma.")

@@ -1,6 +1,7 @@
 """Whether a fine-tuned model beats the default tagger, on annotations that neither has learned."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +33,25 @@ class Verdict(NamedTuple):
 
 
 def count_words(examples: Sequence[Example]) -> int:
-    return sum(len(spell(example.text).words) for example in examples)
+    return sum(map(_words, examples))
+
+
+def _words(example: Example) -> int:
+    return len(spell(example.text).words)
 
 
 def can_pay(examples: Sequence[Example], settings: Settings) -> bool:
     """Whether `auto` should try fine-tuning on these."""
     if settings.tagger.lower() != "auto" or settings.fine_tune is False:
         return False
-    if len({example.text for example in examples}) < MIN_TEXTS or count_words(examples) < settings.fine_tune_words:
-        return False
-    if settings.fine_tune:
-        return True
+    texts = {example.text for example in examples}
+    enough = len(texts) >= MIN_TEXTS and any(
+        words >= settings.fine_tune_words for words in accumulate(map(_words, examples))
+    )
+    return enough and (settings.fine_tune or _has_gpu())
+
+
+def _has_gpu() -> bool:
     import torch
 
     return torch.cuda.is_available()
@@ -52,6 +61,7 @@ def contest(
     examples: Sequence[Example],
     labels: Sequence[str],
     settings: Settings,
+    unlabelled: Sequence[str],
     picked: Collection[str] = (),
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[Verdict, Tagger | None]:
@@ -67,6 +77,7 @@ def contest(
     for name in catalog.DEFAULT, CHALLENGER:
         tagger = catalog.make_tagger(settings.model_copy(update={"tagger": name}))
         tagger.on_progress = on_progress
+        tagger.study(unlabelled)
         tagger.learn((example for example in examples if example.text not in held_out), labels)
         counts.append(list(map(_count, exam, tagger.tag(example.text for example in exam), [labels] * len(exam))))
     # [resampling, text] against [tagger, text, right or all]. The first row is the exam as it is.

@@ -85,7 +85,8 @@ class Learner:
         self.shown: dict[int, Prelabels] = {}
         self.working_set = WorkingSet(self.pool, self.prepare, self.settings.working_set_words, self._is_free)
         self._timings: dict[int, Timing] = {}
-        self._stale = not self.tagger.trained and self.settings.has_head_start
+        # Whether a fit is due. A head start is worth one before any answer.
+        self.stale = self.settings.has_head_start and not self.tagger.trained
 
     @property
     def weights(self) -> dict[str, float]:
@@ -96,7 +97,7 @@ class Learner:
         """The next texts to label; none once the pool is used up."""
         for _ in self.working_set.grow():
             pass
-        self._stale |= self.study()
+        self.stale |= self.study() and bool(self.examples)
         return self.pick(size)
 
     def prelabel(self, key: int) -> list[Span]:
@@ -116,7 +117,7 @@ class Learner:
         if key not in self.shown:
             self.prelabel(key)
         words = find_words(text)[most_doubted(self.shown[key].doubt, self.fragment_words)]
-        return int(words[0, 0]), int(words[-1, 1])
+        return (int(words[0, 0]), int(words[-1, 1])) if len(words) else (0, len(text))
 
     def teach(
         self,
@@ -138,7 +139,7 @@ class Learner:
         if key in self.picks and key not in self.shown:
             self.prelabel(key)
         example = self.examples[key] = Example(text, answer, frozenset(self.labels), stretches)
-        self._stale = True
+        self.stale = True
         shown = example.among(self.shown.get(key, Prelabels.none()).spans)
         edits = count_edits(shown, answer)
         if pick := self.picks.get(key):
@@ -150,7 +151,7 @@ class Learner:
         """Give a text no answer, or take its answer back."""
         self._text(key)
         self._timings.pop(key, None)
-        self._stale |= self.examples.pop(key, None) is not None
+        self.stale |= self.examples.pop(key, None) is not None
         if pick := self.picks.get(key):
             pick.closed, pick.edits, pick.relabelled = True, None, None
 
@@ -164,11 +165,11 @@ class Learner:
     def refit(self) -> None:
         self.study()
         self.tagger.learn(self.examples.values(), self.labels)
-        self._stale = False
+        self.stale = False
 
     def study(self) -> bool:
         """Show the tagger the candidates, for its next fit. Says if they are worth one."""
-        return self.tagger.study([member.excerpt for member in self.working_set.members.values()])
+        return self.tagger.study(self.working_set.excerpts)
 
     def prepare(self, texts: Sequence[str]) -> Iterator[None]:
         """The slow part of scoring these texts, with pauses."""
@@ -251,7 +252,7 @@ class Learner:
                 return
 
     def _current_tagger(self) -> Tagger:
-        if self._stale:
+        if self.stale:
             self.refit()
         return self.tagger
 

@@ -46,11 +46,15 @@ class WorkingSet:
     def words(self) -> int:
         return sum(member.excerpt_words for member in self.members.values())
 
+    @property
+    def excerpts(self) -> list[str]:
+        return [member.excerpt for member in self.members.values()]
+
     def grow(self, at_least: int | None = None) -> Iterator[None]:
         """Prepare newcomers until the set is full, or has that many members. Pauses often."""
         self._drop_stale()
         # A new model may have to read the members again.
-        yield from self._prepare([member.excerpt for member in self.members.values()])
+        yield from self._prepare(self.excerpts)
         end = next(reversed(self.members.values())).entry.position if self.members else self.start
         newcomers = (
             Member.of(entry)

@@ -3,15 +3,19 @@
 import json
 import logging
 import shutil
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import select
 
+from spanloop.errors import SpanloopError
 from spanloop.learning.contest import Verdict, can_pay, count_words
+from spanloop.learning.learner import Learner
 from spanloop.learning.picks import AUDIT
-from spanloop.service import history
+from spanloop.service import history, passages
 from spanloop.service.fit_process import VERDICT, FitProcess, Job
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.store import Store, digest
@@ -24,14 +28,18 @@ logger = logging.getLogger(__name__)
 
 _GROWTH = 1.25  # in labelled words, from one contest to the next
 _MOST_OUTDATED = 0.1  # a model stops serving once this share of what it learned has been edited or deleted
+_RETRY_SECONDS = 3600
 _ENTRY = "entry.json"
+
+# The projects that are holding a contest. There is room for one.
+_holding: set[int] = set()
 
 
 class _Entry(NamedTuple):
     """What a contest was held on."""
 
     recipe: list[str]
-    lessons: list[str]
+    lessons: dict[str, str]  # hashes of each text and its spans
     words: int
 
 
@@ -39,53 +47,65 @@ class Challenger:
     def __init__(self, store: Store, project: Project) -> None:
         self._store, self._project = store, project
         self._running: tuple[_Entry, Settings, FitProcess] | None = None
-        record = store.tuned_folder(project, project.contests).parent / _ENTRY
-        self._last = _Entry(*json.loads(record.read_bytes())) if record.exists() else None
+        self._last: _Entry | None = None
+        self._paused_until = 0.0
         self.failure: str | None = None
+        with suppress(OSError, TypeError, ValueError):  # without it, the contest is held again
+            self._last = _Entry(*json.loads((self._folder(project.contests) / _ENTRY).read_bytes()))
 
     def champion(self, settings: Settings) -> Tagger | None:
-        project = self._store.project(self._project.id)
-        return held_model(self._folder(project.contests), settings) if project.serves_tuned else None
+        if (project := self._store.project(self._project.id)).serves_tuned:
+            try:
+                return held_model(self._folder(project.contests), settings)
+            except SpanloopError as error:
+                logger.warning("Project %d: %s The default tagger serves meanwhile.", project.studio_id, error)
+                self._retire(project)
+        return None
 
-    def consider(self, examples: Sequence[Example], labels: Sequence[str], settings: Settings) -> None:
+    def consider(self, examples: Sequence[Example], learner: Learner) -> None:
         """Retire a model that no longer fits the project, and begin a contest if one is due."""
-        project, recipe = self._store.project(self._project.id), [settings.encoder, *labels]
-        wanted = can_pay(examples, settings)
+        project, settings = self._store.project(self._project.id), learner.settings
+        wanted, recipe = can_pay(examples, settings), [settings.encoder, *learner.labels]
         if self._running and not (wanted and self._running[0].recipe == recipe):
             self._stop()
         if not wanted:
             self._retire(project)
+            self.failure = None
             return
-        lessons = [digest(repr((example.text, example.spans))) for example in examples]
-        entry, last = _Entry(recipe, lessons, count_words(examples)), self._last
-        outdated = len(set(last.lessons) - set(lessons)) / len(last.lessons) if last and last.recipe == recipe else 1
-        if outdated > _MOST_OUTDATED or (project.serves_tuned and not self._folder(project.contests).is_dir()):
+        lessons = {digest(example.text): digest(repr(example.spans)) for example in examples}
+        old = self._last.lessons if self._last and self._last.recipe == recipe else {}
+        if not old or len(old.items() - lessons.items()) > _MOST_OUTDATED * len(old):
             self._retire(project)
-        due = not self._last or entry.words >= _GROWTH * self._last.words or (project.serves_tuned and outdated)
-        if due and not self._running:
-            job = Job(examples=list(examples), labels=list(labels), picked=self._picked())
+        if _holding or time.monotonic() < self._paused_until:
+            return
+        entry = _Entry(recipe, lessons, count_words(examples))
+        holds_deleted_text = project.serves_tuned and old.keys() - lessons.keys()
+        if not self._last or entry.words >= _GROWTH * self._last.words or holds_deleted_text:
+            unlabelled = learner.working_set.excerpts
+            job = Job(examples=list(examples), labels=learner.labels, picked=self._picked(), unlabelled=unlabelled)
             self._running = entry, settings, FitProcess(settings, job, self._folder(0).parent)
+            _holding.add(project.id)
 
     def collect(self) -> bool:
         """Act on the verdict if the contest has ended, and say whether it had."""
         if not self._running or self._running[2].running:
             return False
-        (self._last, settings, process), project = self._running, self._store.project(self._project.id)
+        (entry, settings, process), project = self._running, self._store.project(self._project.id)
         folder = self._folder(project.contests + 1)
         try:
             process.deliver(folder)
-            verdict = _read_verdict(folder)
-            if verdict.won:
+            (folder / _ENTRY).write_text(json.dumps(entry), encoding="utf-8")
+            if (verdict := _read_verdict(folder)).won:
                 hold_model(folder, settings)  # first, so that /predict never waits for it
             self._store.update(project.id, contests=project.contests + 1, serves_tuned=verdict.won)
-            (folder.parent / _ENTRY).write_text(json.dumps(self._last), encoding="utf-8")
             shutil.rmtree(self._folder(project.contests), ignore_errors=True)
             if not verdict.won:
                 release_model(folder)
-            self.failure = None
+            self._last, self.failure = entry, None
             logger.info("Project %d: the fine-tuned model %s.", project.studio_id, verdict)
-        except Exception as error:
-            self.failure = f"Fine-tuning failed, so the model has not changed. {error}"
+        except (OSError, SpanloopError) as error:
+            self._paused_until = time.monotonic() + _RETRY_SECONDS
+            self.failure = f"Fine-tuning failed, and is tried again in an hour. {error}"
             logger.error("Project %d: %s", project.studio_id, self.failure)
         finally:
             self._stop()
@@ -98,16 +118,21 @@ class Challenger:
     def _retire(self, project: Project) -> None:
         if self._last or project.serves_tuned:
             self._store.update(project.id, serves_tuned=False)
-            self._last = self.failure = None
+            self._last = None
             release_model(self._folder(0))
-            (self._folder(0).parent / _ENTRY).unlink(missing_ok=True)
             shutil.rmtree(self._folder(project.contests), ignore_errors=True)
 
     def _picked(self) -> list[str]:
-        query = select(Task.text).join(QueuedTask, history.task_of(QueuedTask)).filter_by(project_id=self._project.id)
+        query = select(Task.text).join(QueuedTask, history.task_of(QueuedTask))
+        query = query.where(QueuedTask.picked_by.not_in([AUDIT, RESERVE]))
         with self._store.begin() as db:
-            texts = db.scalars(query.where(QueuedTask.picked_by.not_in([AUDIT, RESERVE]))).all()
-        return [part.text for text in texts for part in self._project.labeling.split(Example(text, ()))]
+            project = db.get_one(Project, self._project.id)
+            return [
+                part.text
+                for one in [project, *passages.partners(db, project)]
+                for text in db.scalars(query.where(Task.project_id == one.id))
+                for part in one.labeling.split(Example(text, ()))
+            ]
 
     def _folder(self, number: int) -> Path:
         return self._store.tuned_folder(self._project, number)
@@ -116,12 +141,13 @@ class Challenger:
         if self._running:
             self._running[2].close()
             self._running = None
+            _holding.discard(self._project.id)
 
 
 def last_verdict(store: Store, project: Project) -> Verdict | None:
     try:
         return _read_verdict(store.tuned_folder(project, project.contests))
-    except FileNotFoundError:
+    except (OSError, ValueError):
         return None
 
 

@@ -19,7 +19,8 @@ _HASHED = (
 )
 _REVEALS = {
     catalog.DEFAULT: f"{_HASHED} The same goes for listed terms, and for words that came up more than once in a sample "
-    "of the project's unlabelled texts, of which it also holds the mean vectors.",
+    "of the project's unlabelled texts, of which it also holds the mean vectors. "
+    "Some of those texts may have been deleted since.",
     "crfsuite": _HASHED,
     "bert": "It holds no text. But a fine-tuned network remembers its training texts, and whoever has it can test "
     "whether a phrase was among them and how it was labelled.",
@@ -42,7 +43,7 @@ def _card(project: Project, manifest: catalog.Manifest) -> str:
         "version": project.model_version,
         "exported": f"{date.today()}, by Spanloop {version('spanloop')}, in model format {catalog.FORMAT}",
         **{name: value for name, value in manifest._asdict().items() if value},
-        "tasks learned": project.trained_on,
+        "tasks labelled": project.trained_on,
         "labels": project.labeling.labels,
     }
     # As JSON in an indented block, a label's name stays text.

@@ -30,6 +30,7 @@ class Job(BaseModel):
     examples: list[Example]
     labels: list[str]
     picked: list[str] | None = None  # given for a contest, whose folder has a verdict, and a model only if that won
+    unlabelled: list[str] = []
     terms: dict[str, list[str]] | str | None = None
 
 
@@ -37,8 +38,6 @@ class FitProcess:
     def __init__(self, settings: Settings, job: Job, parent: Path) -> None:
         """It works in a new folder under `parent`, and ends if the worker does."""
         parent.mkdir(parents=True, exist_ok=True)
-        for abandoned in parent.glob(f"{_PREFIX}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
         self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         (self._folder / "job.json").write_bytes(
             job.model_copy(update={"terms": settings.terms}).model_dump_json().encode()
@@ -71,6 +70,12 @@ class FitProcess:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
+def remove_abandoned(parent: Path) -> None:
+    """What a worker that was stopped left under that folder. It holds the annotated texts."""
+    for abandoned in list(parent.rglob(f"{_PREFIX}*")):
+        shutil.rmtree(abandoned, ignore_errors=True)
+
+
 def _end_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
@@ -83,7 +88,7 @@ def _work(job: Job, out: Path) -> None:
         tagger.learn(job.examples, job.labels)
         catalog.save(tagger, out)
         return
-    verdict, winner = contest(job.examples, job.labels, settings, job.picked)
+    verdict, winner = contest(job.examples, job.labels, settings, job.unlabelled, job.picked)
     out.mkdir()
     (out / VERDICT).write_text(json.dumps(verdict._asdict()), encoding="utf-8")
     if winner:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from spanloop.formats.term_lists import read_terms
+from spanloop.formats.term_lists import TermLists, read_terms
 from spanloop.learning.learner import Learner
 from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
-from spanloop.service.fit_process import FitProcess, Job
+from spanloop.service.fit_process import FitProcess, Job, remove_abandoned
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import TRAINING, Project
@@ -42,6 +42,9 @@ class Models:
         self._failed: _Fit | None = None
         self._failure: str | None = None  # of the last slow fit
         self._challenger = Challenger(store, project)
+        self._hashed_terms: tuple[TermLists, str] = {}, ""
+        learner.stale = False  # every fit is made here
+        remove_abandoned(store.model_folder(project, 0).parent)
         self._resume()
 
     @property
@@ -81,7 +84,7 @@ class Models:
         elif not (self._running or self._failed):
             parent = self._store.model_folder(project, 0).parent
             self._running = fit, FitProcess(learner.settings, Job(examples=fit.texts, labels=learner.labels), parent)
-        self._challenger.consider(fit.texts, learner.labels, learner.settings)
+        self._challenger.consider(fit.texts, learner)
 
     def collect(self) -> bool:
         """Publish the slow fit if it has ended, and say whether it had."""
@@ -134,7 +137,7 @@ class Models:
             learner.examples = history.examples(db, project, answers)
             parts = history.by_text(project, learner.examples, answers) + passages.shared_examples(db, project)
         # Without words, or with none of today's labels on offer, a text teaches nothing.
-        texts = [part for part in parts if part.text.strip() and part.labels]
+        texts = [part for part in parts if part.text.strip() and (part.labels or set()) & set(project.labeling.labels)]
         learner.labels = list(project.labeling.labels)
         lessons = sorted((digest(one.text), one.spans, sorted(one.labels or ())) for one in texts)
         recipe = catalog.find_tagger(settings.tagger), settings.encoder, settings.features, settings.entity_model
@@ -151,7 +154,9 @@ class Models:
     def _head_start(self) -> str:
         settings = self._learner.settings
         terms = read_terms(settings.terms) if settings.terms else {}
-        return digest(ascii((terms, settings.start_model, settings.label_map)))
+        if terms is not self._hashed_terms[0]:
+            self._hashed_terms = terms, digest(ascii(terms))
+        return ascii((self._hashed_terms[1], settings.start_model, settings.label_map))
 
     def _fit_here(self, project: Project, fit: _Fit) -> None:
         learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)

@@ -32,12 +32,16 @@ def sample(store: Store, project: Project, count: int) -> list[Document]:
     return [kept[key] for key in heapq.nsmallest(count, kept)]
 
 
+def partners(db: Session, project: Project) -> Sequence[Project]:
+    """Its companion or its source, unless that was deleted."""
+    related = or_(Project.source_id == project.id, Project.id == project.source_id)
+    return db.scalars(select(Project).where(related, Project.missing_since.is_(None))).all()
+
+
 def shared_examples(db: Session, project: Project) -> list[Example]:
-    """Those of its companion or its source, which it learns beside its own."""
+    """Those of its partner, which it learns beside its own."""
     shared = []
-    for partner in db.scalars(
-        select(Project).where(or_(Project.source_id == project.id, Project.id == project.source_id))
-    ):
+    for partner in partners(db, project):
         answers = history.answers(db, partner.id)
         shared += history.by_text(partner, history.examples(db, partner, answers), answers)
     return shared
@@ -45,14 +49,17 @@ def shared_examples(db: Session, project: Project) -> list[Example]:
 
 def with_answers(db: Session, project: Project, text: str, predicted: Sequence[Span]) -> list[Span]:
     """In each passage that was labelled in the companion, those spans in place of the model's."""
-    if not (companions := db.scalars(select(Project.id).filter_by(source_id=project.id)).all()):
-        return list(predicted)
-    places = [(digest(text[start:end]), start, end) for start, end in _cut(text)]
-    among = Task.text_hash.in_({key for key, _, _ in places})
-    answers = {one.text_hash: one.spans for key in companions for one in history.answers(db, key, among).values()}
-    labelled = Example(text, (), within=tuple((start, end) for key, start, end in places if key in answers))
-    given = (replace(span.moved(start), score=1.0) for key, start, _ in places for span in answers.get(key, ()))
-    return sorted([*set(predicted) - set(labelled.among(predicted)), *given])
+    spans = list(predicted)
+    for companion in (partner for partner in partners(db, project) if partner.source_id == project.id):
+        places = [(digest(text[start:end]), start, end) for start, end in _cut(text)]
+        found = history.answers(db, companion.id, Task.text_hash.in_({key for key, _, _ in places}))
+        answers = {answer.text_hash: answer for answer in found.values()}
+        for key, start, end in places:
+            if answer := answers.get(key):
+                spans = [one for one in spans if one.end <= start or end <= one.start or one.label not in answer.labels]
+                spans += [replace(span.moved(start), score=1.0) for span in answer.spans]
+        spans.sort()
+    return spans
 
 
 def _cut(text: str) -> Iterator[Stretch]:

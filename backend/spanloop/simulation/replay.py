@@ -12,7 +12,7 @@ from spanloop.settings import Settings
 from spanloop.simulation.corpus import Gold, Protocol, Split
 from spanloop.taggers import catalog
 from spanloop.text.metrics import count_edits, span_f1, token_f1, word_labels
-from spanloop.text.spans import Example, Span
+from spanloop.text.spans import Example, Span, Stretch, check_stretches
 from spanloop.text.words import split_words
 
 # With one annotator, the live queue picks the next batch when this many tasks are left.
@@ -57,13 +57,10 @@ def replay(split: Split, labels: Sequence[str], settings: Settings, protocol: Pr
         shown = [learner.prelabel(key) for key in keys]
         for key, spans in zip(keys, shown, strict=True):
             gold = split.pool[key]
-            # A span that the fragment cuts is marked whole, and its other words count as read.
-            asked = Example(gold.text, (), within=(learner.fragment(key),))
-            whole = asked.within == ((0, len(gold.text)),)
-            learner.teach(key, asked.among(gold.spans), within=None if whole else asked.within)
-            given = learner.examples[key]
-            words = sum(len(split_words(one.text)) for one in given.stretches())
-            costs[:] += 1, words, count_edits(given.among(spans), given.spans)
+            marked = _marked(gold, learner.fragment(key))
+            learner.teach(key, marked.spans, within=marked.within)
+            words = sum(len(split_words(one.text)) for one in marked.stretches())
+            costs[:] += 1, words, count_edits(marked.among(spans), marked.spans)
         learner.refit()
 
     def measure() -> None:
@@ -83,6 +80,16 @@ def replay(split: Split, labels: Sequence[str], settings: Settings, protocol: Pr
         if (done + step) % settings.batch == 0 or done + step >= protocol.budget:
             measure()
     return result
+
+
+def _marked(gold: Gold, fragment: Stretch) -> Example:
+    """A span that the fragment cuts is marked whole, and its other words count as read."""
+    if fragment == (0, len(gold.text)):
+        return gold.example
+    marked = Example(gold.text, (), within=(fragment,))
+    while len(spans := tuple(marked.among(gold.example.spans))) > len(marked.spans):
+        marked = Example(gold.text, spans, within=check_stretches(gold.text, [fragment], spans))
+    return marked
 
 
 def supervised(split: Split, labels: Sequence[str], settings: Settings) -> Run:

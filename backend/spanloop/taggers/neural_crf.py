@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 
@@ -81,14 +82,15 @@ class NeuralCRF(Tagger):
         self._relations = relations(examples, labels) if wanted[1:] else set()
 
     def _lexicon(self, examples: Sequence[Example]) -> Lexicon:
-        texts, learned = self._lexicon_texts(examples), (one.text for chain in self._chains for one in chain.learned)
-        # A text may have been deleted because it must not be kept.
-        if self._chains and not self._outgrown(texts) and {one.text for one in examples}.issuperset(learned):
+        texts, learned = self._lexicon_texts(examples), {one.text for chain in self._chains for one in chain.learned}
+        # A text may have been deleted because it must not be kept. A restored model does not know which it learned.
+        if learned and learned <= {one.text for one in examples} and not self._outgrown(texts):
             return self._chains[0].lexicon
         return Lexicon.build(self.featurizer.features(list(texts)))
 
     def _lexicon_texts(self, examples: Iterable[Example]) -> dict[str, int]:
-        texts = self._unlabelled | {text: len(spell(text).words) for text in sorted(one.text for one in examples)}
+        shuffled = sorted((one.text for one in examples), key=lambda text: crc32(text.encode(errors="replace")))
+        texts = self._unlabelled | {text: len(spell(text).words) for text in shuffled}
         return dict(next(chunks(filter(itemgetter(1), texts.items()), itemgetter(1), LEXICON_WORDS), []))
 
     def _outgrown(self, texts: Mapping[str, int]) -> bool:
