@@ -54,7 +54,7 @@ def geometric_mean(values) -> float:
 def describe(folder: Path) -> str:
     curves = read_curves(folder)
     tables = [_savings(curves, TUNED_ON), _savings(curves, HELD_OUT), _experts(curves), _head_starts(curves)]
-    seeds = (f"{name} {min(len(curve.runs) for curve in own.values())}" for name, own in curves.items() if own)
+    seeds = [f"{name} {min(len(curve.runs) for curve in own.values())}" for name, own in curves.items() if own]
     tables += [_whole_pool(curves), _speed(folder)]
     return "\n\n".join([*(_table(rows) for rows in tables if rows[1:]), f"Seeds: {', '.join(seeds)}."])
 
