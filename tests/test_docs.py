@@ -17,6 +17,12 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     assert (tmp_path / "places").is_dir()
 
 
+def test_the_fragment_example_runs():
+    names = {}
+    exec(doc_example("passages.md"), names)
+    assert names["learner"].tag(names["texts"]) == [[package.Span(49, 53, "Place")]]
+
+
 def test_the_plug_in_example_runs(spanloop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(doc_example("extending.md"), encoding="utf-8")
