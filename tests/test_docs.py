@@ -20,7 +20,8 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 def test_the_fragment_example_runs():
     names = {}
     exec(doc_example("passages.md"), names)
-    assert names["learner"].tag(names["texts"]) == [[package.Span(49, 53, "Place")]]
+    assert names["end"] - names["start"] < 40
+    assert names["learner"].tag(names["texts"][1:]) == [[package.Span(49, 53, "Place")]]
 
 
 def test_the_plug_in_example_runs(spanloop, tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_an_encoder_that_cannot_load_names_the_setting(tmp_path):
 
 @pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="the limit below is for x86")
 def test_a_cpu_without_bfloat16_gets_float32():
-    script = "import torch, spanloop.taggers.transformer as e; print(e.fastest_float(torch.device('cpu')))"
+    script = "import torch, spanloop.taggers.arithmetic as e; print(e.fastest_float(torch.device('cpu')))"
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
     assert subprocess.check_output([sys.executable, "-c", script], env=limited, text=True).strip() == "torch.float32"
 

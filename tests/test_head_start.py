@@ -95,6 +95,7 @@ def test_terms_help_a_young_model_and_a_wrong_one_is_overruled(spanloop, tmp_pat
     (tmp_path / "PER.txt").write_text("piano\nmap\nBob")
     write_jsonl(tmp_path / "train.jsonl", sentences(60))
     spanloop("train", tmp_path / "train.jsonl", "--out", tmp_path / "model", "--terms", tmp_path / "PER.txt")
+    assert (tmp_path / "model" / "head-start.safetensors").exists()
     assert load(tmp_path / "model").tag(["Did Bob send the map?"]) == [[Span(4, 7, "PER")]]
 
 
@@ -106,6 +107,8 @@ def test_an_existing_model_prelabels_and_is_then_a_feature(tmp_path):
     learner.teach(1, [])
     learner.save(tmp_path)
     assert load(tmp_path).tag(texts) == learner.tag(texts) == [expected, []]
+    learner.teach(0, expected[:1])
+    assert learner.tag(texts) == [expected[:1], []]
 
 
 def test_an_endless_term_is_refused():

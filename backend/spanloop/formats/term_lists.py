@@ -12,20 +12,23 @@ from spanloop.errors import SpanloopError, describe
 from spanloop.formats.lines import Line, LineError, fold
 from spanloop.formats.table_headers import Header, even_rows, named_header
 from spanloop.formats.table_rows import Row, read_rows
+from spanloop.text.words import split_words
 
 TermLists = Mapping[str, Sequence[str]]
 
 MAX_BYTES = 50_000_000
+MAX_TERM_WORDS = 100
+_NONE: TermLists = {}
 _LISTS = TypeAdapter(dict[str, list[str]])
 _TERM_NAMES = "term", "terms", "text", "name", "phrase", "word", "entity", "pattern"
 _LABEL_NAMES = "label", "labels", "type", "tag", "class", "category", "entity_type"
 _SHAPE = "Give each row a term and its label, under the headers term and label."
 
 
-def read_terms(source: str | TermLists) -> TermLists:
+def read_terms(source: str | TermLists | None) -> TermLists:
     """Each label's terms. A file is read again when it changes."""
     if not isinstance(source, str):
-        return source
+        return _checked(source, "terms") if source else _NONE
     path = Path(source)
     try:
         files = (
@@ -48,7 +51,14 @@ def _read(path: Path, files: tuple[tuple[Path, int, int], ...]) -> TermLists:
                 lists[spellings.setdefault(label.strip().casefold(), label.strip())].append(term.strip())
     if not lists:
         raise SpanloopError(f"{path} holds no terms. Give a CSV of terms and labels, or a folder of LABEL.txt files.")
-    return dict(lists)
+    return _checked(dict(lists), str(path))
+
+
+def _checked(lists: TermLists, source: str) -> TermLists:
+    for term in (term for terms in lists.values() for term in terms if len(term) > MAX_TERM_WORDS):
+        if len(split_words(term)) > MAX_TERM_WORDS:
+            raise SpanloopError(f"{source}: the term {term[:40]!r} has over {MAX_TERM_WORDS} words. Remove it.")
+    return lists
 
 
 def _read_file(file: Path) -> list[tuple[str, str]]:

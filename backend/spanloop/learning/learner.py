@@ -39,8 +39,7 @@ PAPER_START = 5
 def check_methods(settings: Settings) -> None:
     """Fail now if the tagger, a strategy or the terms cannot be found. Our own taggers are not imported for it."""
     find_experts(settings)
-    if settings.terms:
-        read_terms(settings.terms)
+    read_terms(settings.terms)
     if is_import_path(catalog.find_tagger(settings.tagger)):
         catalog.tagger_class(settings.tagger)
 
@@ -48,7 +47,7 @@ def check_methods(settings: Settings) -> None:
 class Learner:
     """Active learning over a list of texts, each known by its index, or over a `Pool`.
 
-    `examples`, `picks` and `shown` are the whole record of a project: a caller that stores them can assign them back.
+    `examples`, `picks`, `shown` and `timings` are the whole record of a project, and can be stored and assigned back.
     The tagger, the experts and the forecaster are those of the settings, unless they are given.
     With `fragment_words`, the experts ask for a `fragment` of that many words of each text.
     """
@@ -79,12 +78,11 @@ class Learner:
         if fragment_words is not None and fragment_words < 1:
             raise SpanloopError(f"A fragment cannot have {fragment_words} words. Give 1 or more.")
         self.fragment_words = fragment_words
-        self.cost = Cost()
         self.examples: dict[int, Example] = {}
         self.picks: dict[int, Pick] = {}
         self.shown: dict[int, Prelabels] = {}
         self.working_set = WorkingSet(self.pool, self.prepare, self.settings.working_set_words, self._is_free)
-        self._timings: dict[int, Timing] = {}
+        self.timings: dict[int, Timing] = {}
         # Whether a fit is due. A head start is worth one before any answer.
         self.stale = self.settings.has_head_start and not self.tagger.trained
 
@@ -145,12 +143,12 @@ class Learner:
         if pick := self.picks.get(key):
             pick.closed, pick.edits, pick.relabelled = True, edits, sum(relabelled_words(text, shown, answer))
         if seconds is not None:
-            self._timings[key] = Timing(sum(len(split_words(one.text)) for one in example.stretches()), edits, seconds)
+            self.timings[key] = Timing(sum(len(split_words(one.text)) for one in example.stretches()), edits, seconds)
 
     def skip(self, key: int) -> None:
         """Give a text no answer, or take its answer back."""
         self._text(key)
-        self._timings.pop(key, None)
+        self.timings.pop(key, None)
         self.stale |= self.examples.pop(key, None) is not None
         if pick := self.picks.get(key):
             pick.closed, pick.edits, pick.relabelled = True, None, None
@@ -214,7 +212,7 @@ class Learner:
             self.tagger,
             [Lesson(example, self.shown.get(key)) for key, example in self.examples.items()],
             [member.words for member in members],
-            cost=fit_cost(list(self._timings.values())) or self.cost,
+            cost=fit_cost(self.timings.values()) or Cost(),
         )
         fragment_words = self.fragment_words if self.tagger.trained else None
         if fragment_words:

@@ -7,7 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from spanloop.learning.batch import NearCopies, take_turns
-from spanloop.strategies import score, uses_vectors
+from spanloop.strategies import compares_texts, score
 from spanloop.strategies.base import Candidates, Strategy
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.readings import Reading
@@ -44,7 +44,7 @@ def rank(
                 worded.append(len(texts) - 1)
                 yield text
 
-    candidates = Candidates(with_words(), tagger, embed=uses_vectors(experts.values()))
+    candidates = Candidates(with_words(), tagger, embed=compares_texts(experts.values()))
     if worded:
         scores = {name: score(name, strategy, candidates, rng) for name, strategy in experts.items()}
         mixed, copies = len(experts) > 1, NearCopies()

@@ -1,6 +1,6 @@
 """What a task costs, from the times that a project's own annotations took."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class Timing(NamedTuple):
     seconds: float
 
 
-def fit_cost(timings: Sequence[Timing]) -> Cost | None:
+def fit_cost(timings: Iterable[Timing]) -> Cost | None:
     """In seconds, or None while too few answers have a time. They come oldest first."""
     rows = np.array([timing for timing in timings if 0 < timing.seconds < 1e9][-_LATEST:])
     if len(rows) < MIN_TIMINGS:

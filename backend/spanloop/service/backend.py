@@ -1,18 +1,21 @@
 """What the routes do. Nothing here trains: it serves the published model and leaves hints for the worker."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
 from sqlalchemy import insert, update
 from sqlalchemy.orm import Session
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.sources import Fetch
+from spanloop.formats.term_lists import read_terms
 from spanloop.service.job_process import JobProcess
 from spanloop.service.model_calls import WorkerEncoder, WorkerTagger
 from spanloop.service.prelabels import log_prelabels
@@ -40,7 +43,8 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
         self.jobs = JobProcess(settings)
-        self._open = lru_cache(32)(self._open_model)
+        self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(16)  # the latest of each project
+        self._lock = threading.Lock()
         self._encoder = partial(WorkerEncoder, self.jobs.ask)
 
     def project(self, studio_id: int, created: int, label_config: str) -> Project:
@@ -59,6 +63,7 @@ class Backend:
         try:
             catalog.find_tagger(chosen.tagger)
             expert_names(chosen)
+            read_terms(params.get("terms"))
         except SpanloopError as error:
             raise SpanloopError(f"extra_params: {error}") from None
         project = self.project(studio_id, created, label_config)
@@ -69,7 +74,15 @@ class Backend:
         return project.model_version
 
     def tagger(self, project: Project) -> Tagger | WorkerTagger | None:
-        return self._open(folder) if (folder := self.store.served_model(project)) else None
+        if not (folder := self.store.served_model(project)):
+            return None
+        with self._lock:
+            opened = self._opened.get(project.id)
+        if not opened or opened[0] != folder:
+            opened = folder, self._open_model(folder)
+            with self._lock:
+                self._opened[project.id] = opened
+        return opened[1]
 
     def fetcher(self) -> Fetch:
         """For one request. It is made when a text is first fetched, as most projects never need it."""

@@ -48,6 +48,7 @@ class Challenger:
         self._store, self._project = store, project
         self._running: tuple[_Entry, Settings, FitProcess] | None = None
         self._last: _Entry | None = None
+        self._due: tuple[_Entry, list[Example]] | None = None
         self._paused_until = 0.0
         self.failure: str | None = None
         with suppress(OSError, TypeError, ValueError):  # without it, the contest is held again
@@ -62,8 +63,9 @@ class Challenger:
                 self._retire(project)
         return None
 
-    def consider(self, examples: Sequence[Example], learner: Learner) -> None:
-        """Retire a model that no longer fits the project, and begin a contest if one is due."""
+    def check(self, examples: Sequence[Example], learner: Learner) -> None:
+        """Retire a model that no longer fits the project, and note whether a contest is due."""
+        self._due = None
         project, settings = self._store.project(self._project.id), learner.settings
         wanted, recipe = can_pay(examples, settings), [settings.encoder, *learner.labels]
         if self._running and not (wanted and self._running[0].recipe == recipe):
@@ -76,15 +78,18 @@ class Challenger:
         old = self._last.lessons if self._last and self._last.recipe == recipe else {}
         if not old or len(old.items() - lessons.items()) > _MOST_OUTDATED * len(old):
             self._retire(project)
-        if _holding or time.monotonic() < self._paused_until:
-            return
         entry = _Entry(recipe, lessons, count_words(examples))
         holds_deleted_text = project.serves_tuned and old.keys() - lessons.keys()
         if not self._last or entry.words >= _GROWTH * self._last.words or holds_deleted_text:
-            unlabelled = learner.working_set.excerpts
-            job = Job(examples=list(examples), labels=learner.labels, picked=self._picked(), unlabelled=unlabelled)
-            self._running = entry, settings, FitProcess(settings, job, self._folder(0).parent)
-            _holding.add(project.id)
+            self._due = entry, list(examples)
+
+    def begin(self, learner: Learner) -> None:
+        """Once the working set is ready, so that the default tagger competes with all that it has."""
+        if self._due and not _holding and time.monotonic() >= self._paused_until:
+            (entry, examples), self._due, unlabelled = self._due, None, learner.working_set.excerpts
+            job = Job(examples=examples, labels=learner.labels, picked=self._picked(), unlabelled=unlabelled)
+            self._running = entry, learner.settings, FitProcess(learner.settings, job, self._folder(0).parent)
+            _holding.add(self._project.id)
 
     def collect(self) -> bool:
         """Act on the verdict if the contest has ended, and say whether it had."""
@@ -103,11 +108,12 @@ class Challenger:
                 release_model(folder)
             self._last, self.failure = entry, None
             logger.info("Project %d: the fine-tuned model %s.", project.studio_id, verdict)
-        except (OSError, SpanloopError) as error:
+        except Exception as error:  # such as a GPU that is out of memory
             self._paused_until = time.monotonic() + _RETRY_SECONDS
             self.failure = f"Fine-tuning failed, and is tried again in an hour. {error}"
             logger.error("Project %d: %s", project.studio_id, self.failure)
         finally:
+            self._due = None
             self._stop()
         return True
 

@@ -66,9 +66,10 @@ def page(db: Session, project: Project, task_id: int) -> Page | None:
     return project.labeling.page(task.contents or [task.text]) if task and readable else None
 
 
-def picks(db: Session, project_id: int) -> dict[int, Pick]:
+def picks(db: Session, project_id: int, found: Mapping[int, Annotation] | None = None) -> dict[int, Pick]:
     """A pick is closed once its task has left the pool: answered, skipped or deleted."""
-    edits = {task_id: (answer.edits, answer.relabelled) for task_id, answer in answers(db, project_id).items()}
+    found = found or answers(db, project_id)
+    edits = {task_id: (answer.edits, answer.relabelled) for task_id, answer in found.items()}
     columns = QueuedTask.task_id, QueuedTask.round, QueuedTask.picked_by, QueuedTask.words, QueuedTask.credit
     query = (
         select(*columns, Task.in_pool)
@@ -81,15 +82,13 @@ def picks(db: Session, project_id: int) -> dict[int, Pick]:
     }
 
 
-def timings(found: Mapping[int, Annotation], picked: Mapping[int, Pick]) -> list[Timing]:
+def timings(found: Mapping[int, Annotation], picked: Mapping[int, Pick]) -> dict[int, Timing]:
     """Oldest first. Without pre-labels, every span was an edit."""
-    return [
-        Timing(
-            picked[answer.task_id].words, len(answer.spans) if answer.edits is None else answer.edits, answer.lead_time
-        )
-        for answer in sorted(found.values(), key=lambda answer: answer.updated_at)
-        if answer.lead_time and answer.task_id in picked
-    ]
+    return {
+        key: Timing(picked[key].words, len(answer.spans) if answer.edits is None else answer.edits, answer.lead_time)
+        for key, answer in sorted(found.items(), key=lambda pair: pair[1].updated_at)
+        if answer.lead_time and key in picked
+    }
 
 
 def shown(db: Session, found: Iterable[Annotation]) -> dict[int, Prelabels]:

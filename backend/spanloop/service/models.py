@@ -84,7 +84,14 @@ class Models:
         elif not (self._running or self._failed):
             parent = self._store.model_folder(project, 0).parent
             self._running = fit, FitProcess(learner.settings, Job(examples=fit.texts, labels=learner.labels), parent)
-        self._challenger.consider(fit.texts, learner)
+        self._challenger.check(fit.texts, learner)
+
+    def use_working_set(self) -> None:
+        """Now that it is ready. A project that came with annotations was fitted without it."""
+        if self._wanted.refits_at_once and self._learner.study():
+            project = self._store.project(self._project.id)
+            self._fit_here(project, self._plan(project))
+        self._challenger.begin(self._learner)
 
     def collect(self) -> bool:
         """Publish the slow fit if it has ended, and say whether it had."""
@@ -153,7 +160,7 @@ class Models:
 
     def _head_start(self) -> str:
         settings = self._learner.settings
-        terms = read_terms(settings.terms) if settings.terms else {}
+        terms = read_terms(settings.terms)
         if terms is not self._hashed_terms[0]:
             self._hashed_terms = terms, digest(ascii(terms))
         return ascii((self._hashed_terms[1], settings.start_model, settings.label_map))

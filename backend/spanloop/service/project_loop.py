@@ -160,6 +160,7 @@ class ProjectLoop:
 
     def _read_ahead(self) -> Iterator[None]:
         yield from self._queue.read_ahead()
+        self._models.use_working_set()
         self._retry_seconds = _FIRST_RETRY_SECONDS  # every job has succeeded
 
     def _work(self, until: float) -> None:

@@ -11,14 +11,12 @@ from itertools import islice
 from sqlalchemy import func, select, update
 
 from spanloop.learning.learner import Learner
-from spanloop.learning.timing import fit_cost
 from spanloop.service import history
 from spanloop.service.mirror import Mirror
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import RESERVE, Annotation, Project, QueuedTask
 from spanloop.strategies.base import LESSONS
-from spanloop.strategies.cost import Cost
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import LAST_SCORE, score_of, write_row
 from spanloop.taggers.base import Tagger
@@ -68,8 +66,9 @@ class Queue:
         """Encode the queued tasks, and then the candidates for the next round."""
         with self._store.begin() as db:
             queue = history.open_picks(db, self._project_id)
+        serving = self._serving()
         for pick in queue:
-            yield from self._serving().prepare(self._learner.pool.texts([pick.task_id]).values())
+            yield from serving.prepare(self._learner.pool.texts([pick.task_id]).values())
         self._restore_picks()
         yield from self._learner.working_set.grow()
 
@@ -90,12 +89,11 @@ class Queue:
         return not any(pick.written and not pick.served_at and pick.picked_by != RESERVE for pick in queue)
 
     def _run_round(self) -> bool:
-        self._restore_picks()
         with self._store.begin() as db:
             answers = history.answers(db, self._project_id)
+            self._learner.picks = history.picks(db, self._project_id, answers)
             self._learner.shown = history.shown(db, list(answers.values())[-LESSONS:])
-            timings = history.timings(answers, self._learner.picks)
-        self._learner.cost = fit_cost(timings) or Cost()
+        self._learner.timings = history.timings(answers, self._learner.picks)
         place = len(self._learner.picks)
         batch = self._learner.pick()
         with self._store.begin() as db:

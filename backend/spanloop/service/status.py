@@ -98,8 +98,8 @@ def status_of(store: Store, project: Project) -> Status:
     experts = expert_names(settings)
     with store.begin() as db:
         answers = history.answers(db, project.id)
-        picks = history.picks(db, project.id)
-        rounds, cost = settled_rounds(picks.values(), experts), fit_cost(history.timings(answers, picks))
+        picks = history.picks(db, project.id, answers)
+        rounds, cost = settled_rounds(picks.values(), experts), fit_cost(history.timings(answers, picks).values())
         pickers = dict(
             db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
         )

@@ -46,7 +46,7 @@ MIXTURES = {
     "default": ("mnlp", "coverage", "lookalikes"),
     "paper": ("least-confidence", "egal-jaccard", "egal-bert", "density-jaccard", "density-bert", "random"),
 }
-_USING_VECTORS = {lookalikes, mnlp_density, egal, variety, egal_bert, density_bert}
+_COMPARING_TEXTS = {mnlp_density, egal, variety, egal_bert, density_bert}
 
 
 def expert_names(settings: Settings) -> list[str]:
@@ -65,7 +65,12 @@ def find_experts(settings: Settings) -> dict[str, Strategy]:
 
 def uses_vectors(experts: Iterable[Strategy]) -> bool:
     """Whether the candidates are worth encoding ahead. A user's strategy has them encoded when it asks."""
-    return any(expert is known for expert in experts for known in _USING_VECTORS)
+    return any(expert is lookalikes or compares_texts([expert]) for expert in experts)
+
+
+def compares_texts(experts: Iterable[Strategy]) -> bool:
+    """Whether any needs each text's mean vector."""
+    return any(expert is known for expert in experts for known in _COMPARING_TEXTS)
 
 
 def score(name: str, expert: Strategy, candidates: Candidates, rng: np.random.Generator) -> Doubles:

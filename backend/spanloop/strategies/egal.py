@@ -15,10 +15,11 @@ PAPER_W = 0.5
 
 
 def egal(candidates: Candidates, rng: np.random.Generator) -> Doubles:
-    """The default expert, which ranks per cost."""
+    """Ours, which ranks per cost."""
     similarity = candidates.cosine
     novel = similarity.familiarity <= np.quantile(similarity.familiarity, _NOVEL_SHARE)
-    return novel + candidates.per_cost(similarity.density * candidates.words)
+    value = candidates.per_cost(similarity.density * candidates.words)
+    return novel + value / max(1, value.max())
 
 
 def egal_jaccard(candidates: Candidates, rng: np.random.Generator) -> Doubles:

@@ -15,6 +15,7 @@ from spanloop.taggers.lbfgs import minimize
 from spanloop.taggers.readings import Prelabels
 from spanloop.taggers.spelling import spell, word_hashes
 from spanloop.text.metrics import relabelled_words, word_labels
+from spanloop.text.words import labelled_words
 
 _L2 = 1.0
 _DISCOUNT = 0.99  # for each later annotation, since the tagger stops making its early mistakes
@@ -30,7 +31,9 @@ def learned(candidates: Candidates, rng: np.random.Generator) -> Doubles:
         if shown and len(shown.doubt) == len(hashes):
             clues.append(_clues(example.text, shown, [word not in known for word in hashes]))
             edited += relabelled_words(example.text, shown.spans, example.spans)
-            weights += [_DISCOUNT ** (len(candidates.lessons) - place)] * len(hashes)
+            weights += (
+                _DISCOUNT ** (len(candidates.lessons) - place) * labelled_words(example, spell(example.text).words)
+            ).tolist()
         known.update(hashes)
     model = _fit(clues, np.array(edited), np.array(weights, np.float32))
     expected = [

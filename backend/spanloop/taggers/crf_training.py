@@ -10,9 +10,9 @@ from spanloop.taggers.crf_weights import Weights, Words, legal, look_up
 from spanloop.taggers.lexicon import Lexicon
 from spanloop.taggers.readings import forbid_unfinished
 from spanloop.taggers.spelling import spell
-from spanloop.text.spans import Example, Span
+from spanloop.text.spans import Example
 from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags
-from spanloop.text.words import words_touched
+from spanloop.text.words import labelled_words
 
 L2_PER_ROOT_WORD = 9e-4
 # The values of features, against a word vector of length 1. The larger, the more a feature is relied on.
@@ -101,13 +101,7 @@ class Objective:
 
 def _tags(example: Example, scheme: EdgeScheme) -> Tags:
     words = spell(example.text).words
-    tags = scheme.tags(example.spans, words)
-    if example.within is None:
-        return tags
-    known = tags != OUTSIDE
-    for _, first, stop in words_touched([Span(start, end, "") for start, end in example.within], words):
-        known[first:stop] = True
-    return np.where(known, tags, _UNKNOWN)
+    return np.where(labelled_words(example, words), scheme.tags(example.spans, words), _UNKNOWN)
 
 
 def _mixing(scheme: EdgeScheme) -> Floats:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from spanloop.taggers.arithmetic import fastest_float
 from spanloop.taggers.chain import Floats
 from spanloop.taggers.features import chunks
-from spanloop.taggers.transformer import Pieces, Transformer, fastest_float
+from spanloop.taggers.transformer import Pieces, Transformer
 
 ENCODER_RATE, HEAD_RATE = 1e-4, 2e-3
 BATCH_WORDS = 200

@@ -12,7 +12,7 @@ from zlib import crc32
 import numpy as np
 from cachetools import LRUCache
 
-from spanloop.formats.term_lists import TermLists, read_terms
+from spanloop.formats.term_lists import read_terms
 from spanloop.settings import Settings
 from spanloop.taggers.chain import Floats
 from spanloop.taggers.features import chunks, entity_featurizer
@@ -75,7 +75,7 @@ class HeadStart:
 
     def updated(self, settings: Settings, labels: Sequence[str]) -> "HeadStart":
         """That of the settings: this one, if they and the term lists are as they were."""
-        lists: TermLists = read_terms(settings.terms) if settings.terms else {}
+        lists = read_terms(settings.terms)
         made_of = lists, settings.start_model, settings.label_map, tuple(labels)
         if made_of == self.made_of:
             return self

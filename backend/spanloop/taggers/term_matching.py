@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from spanloop.errors import SpanloopError
 from spanloop.taggers.spelling import WORD, spell, word_hash
 from spanloop.text.spans import Span
 from spanloop.text.words import mend_surrogates, split_words
 
-MAX_WORDS = 100
 _BASE = 0x9E3779B97F4A7C15
 
 
@@ -30,8 +28,6 @@ class Terms:
         longest = 0
         for label, terms in enumerate(lists.values()):
             for words in filter(None, map(split_words, map(mend_surrogates, terms))):
-                if len(words) > MAX_WORDS:
-                    raise SpanloopError(f"The term {' '.join(words)[:40]!r} has over {MAX_WORDS} words. Remove it.")
                 key = 0
                 for word in words:
                     key = (key * _BASE + word_hash(word)) % 2**64

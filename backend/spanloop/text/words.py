@@ -7,7 +7,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from spanloop.text.spans import Span, Stretch
+from spanloop.text.spans import Example, Span, Stretch
 
 # One row a word: its start and end, in code points.
 Offsets = NDArray[np.int32]
@@ -44,6 +44,15 @@ def words_touched(spans: Sequence[Span], words: Offsets) -> Iterator[tuple[Span,
     firsts = words[:, 1].searchsorted([span.start for span in spans], "right").tolist()
     stops = words[:, 0].searchsorted([span.end for span in spans]).tolist()
     return ((span, first, stop) for span, first, stop in zip(spans, firsts, stops, strict=True) if first < stop)
+
+
+def labelled_words(example: Example, words: Offsets) -> NDArray[np.bool_]:
+    """Which of its words the example says anything about."""
+    known = np.full(len(words), example.within is None)
+    if example.within is not None:
+        for _, first, stop in words_touched([*example.spans, *(Span(*one, "") for one in example.within)], words):
+            known[first:stop] = True
+    return known
 
 
 def join_tokens(tokens: Iterable[str]) -> tuple[str, Offsets]:
