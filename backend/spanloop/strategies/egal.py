@@ -19,7 +19,7 @@ def egal(candidates: Candidates, rng: np.random.Generator) -> Doubles:
     similarity = candidates.cosine
     novel = similarity.familiarity <= np.quantile(similarity.familiarity, _NOVEL_SHARE)
     value = candidates.per_cost(similarity.density * candidates.words)
-    return novel + value / max(1, value.max())
+    return value / max(1.0, float(value.max())) + novel
 
 
 def egal_jaccard(candidates: Candidates, rng: np.random.Generator) -> Doubles:

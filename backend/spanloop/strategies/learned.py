@@ -31,9 +31,8 @@ def learned(candidates: Candidates, rng: np.random.Generator) -> Doubles:
         if shown and len(shown.doubt) == len(hashes):
             clues.append(_clues(example.text, shown, [word not in known for word in hashes]))
             edited += relabelled_words(example.text, shown.spans, example.spans)
-            weights += (
-                _DISCOUNT ** (len(candidates.lessons) - place) * labelled_words(example, spell(example.text).words)
-            ).tolist()
+            labelled = labelled_words(example, spell(example.text).words)
+            weights += (labelled * _DISCOUNT ** (len(candidates.lessons) - place)).tolist()
         known.update(hashes)
     model = _fit(clues, np.array(edited), np.array(weights, np.float32))
     expected = [
