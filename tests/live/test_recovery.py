@@ -71,7 +71,7 @@ def test_a_killed_worker_is_replaced_and_none_outlives_the_server(own, spanloop)
     assert "MODEL_DIR" in second.stderr
     worker.kill()
     own.answer(min(own.truth))
-    own.wait(lambda status: status.trained_on == 1)
+    own.wait(lambda status: status.trained_on == 1 and status.phase == "idle")
     assert own.predict("A text that nobody has encoded")[0]["model_version"] == own.stored.model_version
 
     processes = family()
