@@ -12,6 +12,7 @@ from typing import Any
 from cachetools import LRUCache
 from sqlalchemy import insert, update
 from sqlalchemy.orm import Session
+from threadpoolctl import threadpool_limits
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.sources import Fetch
@@ -42,6 +43,7 @@ Adjust = Callable[[str, list[Span]], Iterable[Span]]
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
+        threadpool_limits(1, "blas")  # waking a second thread takes longer than the products of one text
         self.jobs = JobProcess(settings)
         self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(16)  # the latest of each project
         self._lock = threading.Lock()

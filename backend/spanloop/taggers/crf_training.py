@@ -88,11 +88,13 @@ class Objective:
         by_tag = np.vstack([previous.dense, spelling, previous.bias / BIAS_VALUE]) @ np.linalg.inv(self._mixing)
         return np.vstack([by_tag, previous.transitions / TRANSITION_VALUE], dtype=np.float32).ravel()
 
-    def weights(self, point: Floats) -> Weights:
+    def weights(self, point: Floats, lexicon: Lexicon | None = None) -> Weights:
+        """They can read only if they are given the lexicon."""
         rows = point.reshape(-1, self._scheme.size)
         dense, spelling, [bias] = np.split(rows[: self._splits[-1]] @ self._mixing, self._splits[:-1])
         scaled = spelling * self._values, bias * BIAS_VALUE, rows[self._splits[-1] :] * TRANSITION_VALUE
-        return Weights(self._vocabulary, dense, *scaled, np.array([self._trust], np.float32))
+        by_row = dense[:0] if lexicon is None else lexicon.table @ dense
+        return Weights(self._vocabulary, dense, *scaled, by_row, np.array([self._trust], np.float32))
 
     def _clamped(self, emissions: Floats, transitions: Floats) -> Posterior:
         """Over the paths that agree with the annotations."""

@@ -47,6 +47,7 @@ class Weights:
     spelling: Floats
     bias: Floats
     transitions: Floats
+    by_row: Floats  # the lexicon's table times `dense`, so that a model which was just opened reads at once
     trust: Floats  # what a hint adds to the score of its tag, beside what was learned of it
 
 

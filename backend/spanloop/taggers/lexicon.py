@@ -88,7 +88,8 @@ class Lexicon:
         recipes = np.frombuffer(b"".join(found.get(text, b"") for text in texts), _RECIPE)
         rows = np.arange(0, recipes["rows"].size + 1, 2 + _NEAREST)
         shares = recipes["shares"].ravel(), recipes["rows"].ravel(), rows
-        return Blends(vectors, recipes["own"], sparse.csr_array(shares, shape=(len(recipes), len(self.table))))
+        shape = len(recipes), 1 + len(self.kinds) + len(self.prototypes)
+        return Blends(vectors, recipes["own"], sparse.csr_array(shares, shape=shape))
 
     def vectors(self, blends: Blends) -> Floats:
         """[word, dimension], in the memory of the blends' own."""
@@ -102,7 +103,7 @@ class Lexicon:
 
     @cached_property
     def table(self) -> Floats:
-        """The mean of all words, that of each kind, and the prototypes."""
+        """The mean of all words, that of each kind, and the prototypes. Only a fit needs it."""
         return np.vstack([self.mean * self.scale, self.means, self.prototypes], dtype=np.float32)
 
     @cached_property
@@ -123,7 +124,7 @@ class Lexicon:
         rows[:, 1], shares[:, 0], shares[:, 1] = (places + 1) * known, -own, others
         if nearest := min(_NEAREST, len(self.prototypes)):
             vectors *= own[:, None]
-            vectors += self.table[rows[:, 1]] * others[:, None]
+            vectors[known] += widen(self.means[places[known]]) * others[known, None]
             likeness = vectors @ (self.prototypes / _lengths(self.prototypes)[:, None]).T
             chosen = np.argpartition(likeness, -nearest)[:, -nearest:]
             pull = np.exp(_SHARPNESS * np.take_along_axis(likeness, chosen, axis=1))

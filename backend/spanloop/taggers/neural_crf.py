@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from zlib import crc32
@@ -44,14 +43,11 @@ class _Chain:
     learned: frozenset[Example] = frozenset()
 
     def emissions(self, words: Words) -> Floats:
-        (vectors, own, shares), weights, (by_dimension, by_row) = words.blends, self.weights, self._folded
-        scores = own[:, None] * (vectors @ by_dimension) + shares @ by_row + weights.bias
+        (vectors, own, shares), weights = words.blends, self.weights
+        by_dimension = self.lexicon.scale[:, None] * weights.dense
+        scores = own[:, None] * (vectors @ by_dimension) + shares @ weights.by_row + weights.bias
         scores += look_up(words.sparse_features, weights.vocabulary) @ weights.spelling
         return scores + words.prior(self.scheme, weights.trust[0])
-
-    @cached_property
-    def _folded(self) -> tuple[Floats, Floats]:
-        return self.lexicon.scale[:, None] * self.weights.dense, self.lexicon.table @ self.weights.dense
 
 
 class NeuralCRF(Tagger):
@@ -105,7 +101,7 @@ class NeuralCRF(Tagger):
         # A few steps absorb a few new examples. Whatever was edited or deleted must be gone in full.
         warm = last and last.lexicon is lexicon and last.learned <= given and len(given) <= 1.25 * len(last.learned)
         start, steps = objective.start(last.weights if last else None), WARM_STEPS if warm else COLD_STEPS
-        weights = objective.weights(minimize(objective, start, objective.curvature, steps, TOLERANCE))
+        weights = objective.weights(minimize(objective, start, objective.curvature, steps, TOLERANCE), lexicon)
         return _Chain(scheme, layer.own, weights, lexicon, given)
 
     def _words(self, texts: Sequence[str], features: Sequence[Features], lexicon: Lexicon) -> Words:
