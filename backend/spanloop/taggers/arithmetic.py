@@ -2,9 +2,38 @@
 
 import timeit
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import torch
+
+Multiply = Callable[[torch.Tensor], torch.Tensor]
+
+
+class Product(NamedTuple):
+    """A way to multiply 8-bit levels [row, input] by fixed weights [output, input]."""
+
+    adds_pairs: bool  # in 16 bits, as CPUs without VNNI do: two neighbouring weights must then fit in 8 together
+    zero: int  # the level that stands for 0
+    bind: Callable[[torch.Tensor], Multiply]
+
+    def round(self, weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """As integers, with each output's scale."""
+        reach = weights.abs().amax(dim=1)
+        if self.adds_pairs:
+            reach = reach.maximum((weights[:, :-1:2] + weights[:, 1::2]).abs().amax(dim=1))
+        scales = reach.clamp(min=1e-12) / 127
+        return (weights / scales[:, None]).round_().to(torch.int8), scales
+
+
+def _unsigned(weights: torch.Tensor) -> Multiply:
+    packed, ones = torch.ops.onednn.qlinear_prepack(weights, None), torch.ones(len(weights))
+    rest = 1.0, 128, packed, ones, torch.zeros_like(ones, dtype=torch.long), None, 1.0, 0, torch.float32, "none", [], ""
+    return lambda levels: torch.ops.onednn.qlinear_pointwise(levels.view(torch.uint8), *rest)
+
+
+SIGNED = Product(False, 0, lambda weights: lambda levels: torch._int_mm(levels, weights.T))
+UNSIGNED = Product(True, 128, _unsigned)
 
 
 @cache
@@ -12,22 +41,36 @@ def fastest_float(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it. Many CPUs only emulate it, slowly, so time it instead of asking."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return min((torch.float32, torch.bfloat16), key=lambda dtype: _seconds(torch.mm, dtype))
+    return min((torch.float32, torch.bfloat16), key=_float_seconds)
 
 
 @cache
-def int8_pays() -> bool:
-    """Converting to and from it costs about a quarter. Older CPUs add the products in 16 bits, which overflow."""
-    large = torch.full((64, 64), 127, dtype=torch.int8)
-    exact = bool((torch._int_mm(large, large.T) == 64 * 127**2).all())
-    return exact and _seconds(torch._int_mm, torch.int8) < 0.75 * _seconds(torch.mm, fastest_float(torch.device("cpu")))
+def fastest_integers() -> Product | None:
+    """None if floats do as well. Converting to and from integers costs about a quarter."""
+    floats = _float_seconds(fastest_float(torch.device("cpu")))
+    sample = torch.rand(768, 768, generator=torch.Generator().manual_seed(0))
+    for product in SIGNED, UNSIGNED:
+        weights, _ = product.round(sample)
+        try:
+            multiply = partial(product.bind(weights), torch.full((256, 768), 127 + product.zero).to(torch.int8))
+        except (AttributeError, RuntimeError):  # a build of PyTorch without oneDNN
+            continue
+        if _seconds(multiply) < 0.75 * floats and (multiply() - 127 * weights.sum(dim=1)).abs().max() < 127:
+            return product
+    return None
 
 
-def _seconds(multiply: Callable[[torch.Tensor, torch.Tensor], object], dtype: torch.dtype) -> float:
-    inputs, weights = torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype)
+def _float_seconds(dtype: torch.dtype) -> float:
+    return _seconds(partial(torch.mm, torch.ones(256, 768, dtype=dtype), torch.ones(768, 768, dtype=dtype).T))
+
+
+def _seconds(multiply: Callable[[], object]) -> float:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # on a busy machine, threads that wait for each other would drown the difference
     try:
-        return min(timeit.repeat(lambda: multiply(inputs, weights.T), number=1, repeat=8))
+        times: list[float] = []
+        while len(times) < 8 and sum(times[1:]) < 0.03:  # an emulated product takes a tenth of a second
+            times.append(timeit.timeit(multiply, number=1))
+        return min(times)
     finally:
         torch.set_num_threads(threads)

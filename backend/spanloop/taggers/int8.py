@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from spanloop.taggers.arithmetic import Product
 from spanloop.taggers.chain import Floats
 
 
-def quantise(model: torch.nn.Module, run_sample: Callable[[], object]) -> None:
+def quantise(model: torch.nn.Module, product: Product, run_sample: Callable[[], object]) -> None:
     """Replace the float32 model's linear layers. `run_sample` shows which dimensions are large; any text does."""
     peaks: dict[torch.nn.Module, torch.Tensor] = {}
 
@@ -30,33 +31,34 @@ def quantise(model: torch.nn.Module, run_sample: Callable[[], object]) -> None:
         hook.remove()
     for name, layer in layers.items():
         if layer in peaks:
-            model.set_submodule(name, _Linear(layer, peaks[layer]))
+            model.set_submodule(name, _Linear(layer, peaks[layer], product))
 
 
 class _Linear(torch.nn.Module):
-    def __init__(self, layer: torch.nn.Linear, peaks: torch.Tensor) -> None:
+    def __init__(self, layer: torch.nn.Linear, peaks: torch.Tensor, product: Product) -> None:
         super().__init__()
         # After an activation, which dimensions are large depends on the text.
         activated = layer.in_features > layer.out_features
         evening = torch.ones_like(peaks) if activated else peaks.clamp(min=float(peaks.median()) or 1).sqrt()
-        weights = layer.weight.detach() * evening
-        scales = weights.abs().amax(dim=1).clamp(min=1e-12) / 127
-        self.weight = (weights / scales[:, None]).round_().to(torch.int8)
+        levels, scales = product.round(layer.weight.detach() * evening)
+        self._multiply, self._zero = product.bind(levels), product.zero
+        self.weight = torch.empty(0, dtype=torch.int8)  # some models ask for its type
         bias = torch.zeros_like(scales) if layer.bias is None else layer.bias.detach()
         self._shrink = (1 / evening).numpy()
-        self._columns = torch.stack([scales, self.weight.sum(dim=1) * scales, bias]).numpy()
+        self._columns = torch.stack([scales, levels.sum(dim=1) * scales, bias]).numpy()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         rows = inputs.flatten(0, -2).contiguous().numpy()
         levels, ranges = np.empty(rows.shape, np.int8), np.empty((len(rows), 2), np.float32)
-        _to_levels(rows, self._shrink, levels, ranges)
-        products = torch._int_mm(torch.from_numpy(levels), self.weight.T)
-        _to_floats(products.numpy(), ranges, self._columns)
-        return products.view(torch.float32).view(*inputs.shape[:-1], -1)
+        _to_levels(rows, self._shrink, self._zero, levels, ranges)
+        products = self._multiply(torch.from_numpy(levels))
+        floats = products.view(torch.float32)
+        _to_floats(products.numpy(), ranges, self._columns, floats.numpy())
+        return floats.view(*inputs.shape[:-1], -1)
 
 
-@numba.njit("void(f4[:,::1], f4[::1], i1[:,::1], f4[:,::1])", cache=True, nogil=True, error_model="numpy")
-def _to_levels(rows: Floats, shrink: Floats, levels: NDArray[np.int8], ranges: Floats) -> None:
+@numba.njit("void(f4[:,::1], f4[::1], i4, i1[:,::1], f4[:,::1])", cache=True, nogil=True, error_model="numpy")
+def _to_levels(rows: Floats, shrink: Floats, zero: int, levels: NDArray[np.int8], ranges: Floats) -> None:
     """A row is about its levels times its range's step, plus its range's middle."""
     row, ends = np.empty(rows.shape[1], np.float32), np.empty(2, np.float32)
     bits, end_bits = row.view(np.int32), ends.view(np.int32)
@@ -73,13 +75,13 @@ def _to_levels(rows: Floats, shrink: Floats, levels: NDArray[np.int8], ranges: F
         middle = np.float32(np.rint((ends[1] + ends[0]) / 2 / step) * step)
         ranges[index, 0], ranges[index, 1], per_step = step, middle, np.float32(1) / step
         for column in range(len(row)):
-            levels[index, column] = np.int32(np.rint((row[column] - middle) * per_step))
+            levels[index, column] = np.int32(np.rint((row[column] - middle) * per_step)) + zero
 
 
-@numba.njit("void(i4[:,::1], f4[:,::1], f4[:,::1])", cache=True, nogil=True)
-def _to_floats(products: NDArray[np.int32], ranges: Floats, columns: Floats) -> None:
-    """In place. `columns` has each output's scale, the sum of its weights, and its bias."""
-    floats, row = products.view(np.float32), np.empty(products.shape[1], np.float32)
+@numba.njit([f"void({kind}[:,::1], f4[:,::1], f4[:,::1], f4[:,::1])" for kind in ("i4", "f4")], cache=True, nogil=True)
+def _to_floats(products: NDArray[np.int32 | np.float32], ranges: Floats, columns: Floats, floats: Floats) -> None:
+    """`floats` may share the products' memory. `columns` has each output's scale, the sum of its weights, and its bias."""
+    row = np.empty(products.shape[1], np.float32)
     scales, sums, bias = columns[0], columns[1], columns[2]
     for index in range(len(products)):
         step, middle = ranges[index, 0], ranges[index, 1]

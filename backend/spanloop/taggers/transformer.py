@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from spanloop.errors import SpanloopError
-from spanloop.taggers.arithmetic import fastest_float, int8_pays
+from spanloop.taggers.arithmetic import fastest_float, fastest_integers
 from spanloop.text.words import find_words
 
 MAX_PIECES = 512
@@ -68,10 +68,10 @@ class Transformer:
 
     def freeze(self) -> "Transformer":
         """Change to the fastest arithmetic that the hardware has."""
-        if self.device.type == "cpu" and int8_pays():
+        if self.device.type == "cpu" and (product := fastest_integers()):
             from spanloop.taggers.int8 import quantise
 
-            quantise(self.model, lambda: self.run(self.split([_SAMPLE])))
+            quantise(self.model, product, lambda: self.run(self.split([_SAMPLE])))
         else:
             self.model.to(fastest_float(self.device))
         return self
