@@ -5,6 +5,7 @@ x-spanloop: &spanloop
   build: .
   environment:
     LABEL_STUDIO_URL: http://label-studio:8080
+    SPANLOOP_BROWSER_URL: http://localhost:8080
     SPANLOOP_ENV_FILE: /secrets/logins.env
   volumes:
     - backend:/data
@@ -67,7 +68,8 @@ services:
       - >-
         spanloop create --backend-url http://backend.internal:9090 >/dev/null &&
         . /secrets/logins.env &&
-        echo "Log in at http://localhost:8080 as $$LABEL_STUDIO_USERNAME with the password $$LABEL_STUDIO_PASSWORD"
+        echo "Log in at http://localhost:8080 as $$LABEL_STUDIO_USERNAME with the password $$LABEL_STUDIO_PASSWORD" &&
+        echo "The dashboard is at http://localhost:9090, as $$BASIC_AUTH_USER with the password $$BASIC_AUTH_PASS"
     depends_on:
       label-studio: {condition: service_healthy}
       backend: {condition: service_healthy}

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from spanloop.formats.labeling import write_config
 from spanloop.launch.children import free_port
-from spanloop.server.app import MAX_BODY_BYTES, create_app
+from spanloop.server.app import create_app
+from spanloop.server.requests import MAX_BODY_BYTES
+from spanloop.service.job_process import worker_lock
 from spanloop.settings import Settings
 
 CONFIG = write_config(["A"])
@@ -113,3 +115,30 @@ def test_credentials_cover_all_but_health(tmp_path):
             client.post(path, json=body, auth=auth).status_code for auth in (None, ("u", "x"), ("u", "pässword"))
         ]
         assert statuses == [401, 401, 200]
+    pages = "/", "/projects/1", "/projects/1/model.zip", "/projects/1/try", "/static/dashboard.js"
+    assert {client.get(path).status_code for path in pages} == {401}
+
+
+def test_another_sites_page_may_link_to_the_dashboard_and_no_more(client):
+    def status(destination):
+        return client.get("/", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": destination}).status_code
+
+    assert [status(kind) for kind in ("document", "iframe", "image", "empty")] == [200, 403, 403, 403]
+    assert client.post("/projects/1/try", data={"text": "Oslo"}).status_code == 415
+
+
+def test_the_dashboard_names_what_it_refuses(client):
+    assert "no project 2" in client.get("/projects/2").json["error"]
+    assert "no model yet" in client.get("/projects/1/model.zip").json["error"]
+    assert "at most 5000" in client.post("/projects/1/try", json={"text": "a" * 5001}).json["error"]
+
+
+def test_the_dashboard_shows_progress_and_keeps_the_last_error(client):
+    store = client.application.extensions["spanloop"].store
+    project = store.add(3, 100, CONFIG)
+    store.record_error(project.id, "The <disk> was full.")
+    store.record_error(project.id, None, phase="encoding", progress=0.4)
+    with worker_lock(store.settings):
+        page = client.get("/projects/3").text
+    assert "The &lt;disk&gt; was full." in page and '<progress value="0.4"' in page
+    assert "<progress" not in client.get("/projects/3").text

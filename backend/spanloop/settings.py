@@ -18,7 +18,7 @@ from spanloop.names import is_import_path
 # The rest choose hosts, paths or code, so they are the operator's alone.
 PROJECT_SETTINGS = (
     *("preset", "tagger", "features", "strategy", "forecaster", "batch", "budget", "audit_share", "seed"),
-    *("fine_tune", "terms", "label_map"),
+    *("fine_tune", "terms", "label_map", "blind_audits"),
 )
 
 # What the preset "paper" sets, unless it is set by name.
@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     basic_auth_pass: SecretStr | None = Field(None, validation_alias="basic_auth_pass")
     log_level: LogLevel = Field("INFO", validation_alias="log_level")
 
+    browser_url: str | None = None
     preset: Annotated[Literal["default", "paper"], _ANY_CASE] = "default"
     tagger: str = "auto"
     features: Annotated[Literal["auto", "ner", "pos"], _ANY_CASE] = "auto"
@@ -76,6 +77,8 @@ class Settings(BaseSettings):
     batch: int = Field(10, ge=1, le=1000)
     budget: int | None = Field(None, ge=1, le=10**9)
     audit_share: float = Field(0.1, ge=0, le=1)
+    blind_audits: bool = False
+    report_seconds: float = Field(30, gt=0)
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="before")
@@ -88,7 +91,7 @@ class Settings(BaseSettings):
     def _strip(cls, name: str) -> str:
         return name.strip()
 
-    @field_validator("label_studio_url")
+    @field_validator("label_studio_url", "browser_url")
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
         if url and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url.strip(), re.IGNORECASE):
@@ -171,6 +174,11 @@ class Settings(BaseSettings):
                 "Label Studio's address, and a token from its Account & Settings page."
             )
         return self.label_studio_url, self.label_studio_api_key.get_secret_value()
+
+    def studio_link(self, project: int, task: int | None = None) -> str | None:
+        """For a person to click."""
+        root = self.browser_url or self.label_studio_url
+        return root and f"{root}/projects/{project}/data" + ("" if task is None else f"?task={task}")
 
     @property
     def has_head_start(self) -> bool:

@@ -56,7 +56,7 @@ def describe(folder: Path) -> str:
     tables = [_savings(curves, TUNED_ON), _savings(curves, HELD_OUT), _experts(curves), _head_starts(curves)]
     seeds = [f"{name} {min(len(curve.runs) for curve in own.values())}" for name, own in curves.items() if own]
     tables += [_whole_pool(curves), _speed(folder)]
-    return "\n\n".join([*(_table(rows) for rows in tables if rows[1:]), f"Seeds: {', '.join(seeds)}."])
+    return "\n\n".join([*(table(rows) for rows in tables if rows[1:]), f"Seeds: {', '.join(seeds)}."])
 
 
 def _savings(curves, corpora):
@@ -129,7 +129,7 @@ def _times(ratios, digits: int = 1) -> str:
     return " / ".join("never" if math.isnan(ratio) else f"{ratio:.{digits}f}x" for ratio in ratios) or "-"
 
 
-def _table(rows) -> str:
+def table(rows) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 

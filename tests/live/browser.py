@@ -9,11 +9,11 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def browser_page():
+def browser_page(**options):
     with sync_playwright() as playwright:
         chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page = browser.new_page(viewport={"width": 1280, "height": 640})
+        page = browser.new_page(viewport={"width": 1280, "height": 640}, **options)
         page.set_default_timeout(60_000)
         yield page
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -19,6 +20,7 @@ class Site:
     token: str
     api: Studio
     login: tuple[str, str]
+    folder: Path
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +32,7 @@ def site(tmp_path_factory, environment):
     with mock.patch.dict(os.environ, EXPERIMENTAL_FEATURES="1"), run_studio(folder, free_port(), logins) as child:
         child.wait_until_up()
         api = Studio(Settings(label_studio_url=child.url, label_studio_api_key=token))
-        yield Site(child.url, token, api, (logins["LABEL_STUDIO_USERNAME"], logins["LABEL_STUDIO_PASSWORD"]))
+        yield Site(child.url, token, api, (logins["LABEL_STUDIO_USERNAME"], logins["LABEL_STUDIO_PASSWORD"]), folder)
 
 
 @pytest.fixture(scope="session")

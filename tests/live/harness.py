@@ -31,6 +31,7 @@ class Backend:
     def __init__(self, site, folder, command=("-m", "spanloop.cli.main", "serve"), **overrides):
         given = {"label_studio_url": site.url, "label_studio_api_key": site.token, "model_dir": folder / "data"}
         given |= {"basic_auth_user": "user", "basic_auth_pass": "backend-password", "log_level": "DEBUG"}
+        given |= {"report_seconds": 3600}
         self.settings = Settings(**given | overrides)
         self.command, self.port, self.log = command, free_port(), folder / "backend.log"
         self.url, self.store = f"http://127.0.0.1:{self.port}", Store(self.settings)

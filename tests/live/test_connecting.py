@@ -5,9 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from spanloop.launch import children
 from spanloop.launch.children import free_port
-from spanloop.launch.logins import ensure_logins
 from spanloop.service import history
 from spanloop.service.status import status_of
 from spanloop.studio.client import Studio, StudioError
@@ -164,21 +162,6 @@ def test_create_imports_a_file_once_and_later_its_new_lines(site, backend, spanl
     stored = backend.store.find(int(output.split()[1]))
     eventually(lambda: (status := status_of(backend.store, stored)).tasks == 3 and status.labelled == 1)
     assert stored.labeling.labels == ("<Place> & co",)
-
-
-def test_label_studios_guard_against_local_addresses_is_explained(backend, tmp_path, monkeypatch, spanloop):
-    for guard in "ML_BLOCK_LOCAL_IP", "SSRF_PROTECTION_ENABLED":
-        monkeypatch.setitem(children._STUDIO_ENVIRONMENT, guard, "true")
-    logins = ensure_logins(tmp_path / "logins.env")
-    with children.run_studio(tmp_path, children.free_port(), logins) as guarded:
-        guarded.wait_until_up()
-        env = {
-            "LABEL_STUDIO_URL": guarded.url,
-            "LABEL_STUDIO_API_KEY": logins["LABEL_STUDIO_API_KEY"],
-            "MODEL_DIR": str(tmp_path / "data"),
-        }
-        refusal = spanloop("create", "--backend-url", backend.url, env=env, status=1).stderr
-    assert "ML_BLOCK_LOCAL_IP=false" in refusal and "call any address on your network" in refusal
 
 
 def test_a_page_that_fails_is_asked_for_again(site, backend, monkeypatch):

@@ -106,4 +106,6 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
     with started(env, signal.SIGTERM) as again:
         assert again["Password"] == login["Password"] and again["Address"].endswith("/projects/1/data")
         resumed = eventually(lambda: (now := status())["phase"] == "idle" and now)
-        assert resumed == after | {"phase": "idle"}
+        kept = "labelled", "edits", "model_version", "trained_on", "experts", "picked_by", "queue", "problems"
+        assert [resumed[name] for name in kept] == [after[name] for name in kept]
+        assert "How good is it?" in httpx.get(again["Dashboard"], trust_env=False).text

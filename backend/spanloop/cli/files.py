@@ -3,7 +3,6 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +19,7 @@ from spanloop.cli.options import (
     StrategyName,
     TaggerName,
     Terms,
+    print_lines,
     read_settings,
     say,
 )
@@ -116,7 +116,7 @@ def tag(folder: ModelFolder, file: File, tagger: OwnTagger = None, *, reading: R
 
     model = catalog.load(folder, read_settings(tagger=tagger))
     for chunk in chunks_with_progress(read_documents(file, reading), "Tagging"):
-        _print(map(jsonl.dump, chunk, model.tag(document.text for document in chunk)))
+        print_lines(map(jsonl.dump, chunk, model.tag(document.text for document in chunk)))
 
 
 @reads_files
@@ -161,7 +161,7 @@ def rank(
     texts = (
         document.text for chunk in chunks_with_progress(documents, "Scoring", len(documents)) for document in chunk
     )
-    _print(map(line, ranking.rank(texts, model, experts, rng, reverse=most_confident)))
+    print_lines(map(line, ranking.rank(texts, model, experts, rng, reverse=most_confident)))
 
 
 class Target(StrEnum):
@@ -192,8 +192,3 @@ def convert(
     sys.stdout.flush()
     for what, count in conll.losses.items():
         say(f"Left out {count:,} times: {what}.")
-
-
-def _print(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
-    sys.stdout.flush()

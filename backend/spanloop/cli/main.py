@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from spanloop.cli import files, models, projects, servers, simulate
+from spanloop.cli import doctor, files, models, projects, review, servers, simulate, status
 from spanloop.errors import SpanloopError
 
 # Pretty exceptions can show local variables, and so tokens.
@@ -20,7 +20,9 @@ for command in (
     projects.connect,
     projects.passages,
     projects.disconnect,
-    projects.status,
+    status.status,
+    doctor.doctor,
+    review.review,
     models.prelabel,
     models.export,
     models.forget,

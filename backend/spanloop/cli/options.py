@@ -1,6 +1,8 @@
 """What several commands share."""
 
 import re
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +25,7 @@ BackendUrl = Annotated[
 ]
 PROJECT_HELP = "The project's number, as in Label Studio's address bar."
 ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=PROJECT_HELP)]
+OptionalProject = Annotated[int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{PROJECT_HELP} Else all.")]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="paper is the published system of Mendonça et al. (2020).")
 ]
@@ -58,6 +61,11 @@ def read_settings(**overrides: Any) -> "Settings":
     from spanloop.settings import Settings
 
     return Settings.read(**overrides)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+    sys.stdout.flush()
 
 
 def say(message: str) -> None:

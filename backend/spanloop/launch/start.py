@@ -62,10 +62,11 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
             say(notice)
         _wait_for_queue(store, studio_id, [studio_child, backend], say)
         announce(
-            f"\nSpanloop is ready. Log in and click Label All Tasks. Ctrl-C stops it.\n\n"
-            f"  Address:  {studio_child.url}/projects/{studio_id}/data\n"
-            f"  Email:    {logins['LABEL_STUDIO_USERNAME']}\n"
-            f"  Password: {logins['LABEL_STUDIO_PASSWORD']}\n"
+            f"\nSpanloop is ready. Log in at the address and click Label All Tasks. Ctrl-C stops it.\n\n"
+            f"  Dashboard: {backend.url}/projects/{studio_id}\n"
+            f"  Address:   {studio_child.url}/projects/{studio_id}/data\n"
+            f"  Email:     {logins['LABEL_STUDIO_USERNAME']}\n"
+            f"  Password:  {logins['LABEL_STUDIO_PASSWORD']}\n"
         )
         while True:
             time.sleep(1)

@@ -1,1 +1,1 @@
-"""The HTTP routes that Label Studio calls."""
+"""The HTTP routes that Label Studio calls, and the dashboard."""

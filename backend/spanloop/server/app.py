@@ -1,4 +1,4 @@
-"""The four routes of a Label Studio ML backend."""
+"""The four routes of a Label Studio ML backend, beside the dashboard."""
 
 import logging
 import re
@@ -7,20 +7,18 @@ from typing import Any
 
 from flask import Flask, Response, jsonify, request
 from pydantic import ValidationError
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException
 
 from spanloop.errors import SpanloopError, describe
 from spanloop.logs import start_logging
+from spanloop.server.dashboard import dashboard
 from spanloop.server.guard import check_caller
-from spanloop.server.requests import Predict, Setup, Webhook
+from spanloop.server.requests import MAX_BODY_BYTES, Predict, Setup, Webhook, json_body
 from spanloop.service.backend import Backend, LiveProject
 from spanloop.settings import Settings
 from spanloop.studio.client import StudioError
 
 logger = logging.getLogger(__name__)
-
-# Label Studio's own limit on an import, which a webhook repeats.
-MAX_BODY_BYTES = 250 * 2**20
 
 
 class Model:
@@ -42,12 +40,13 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
     credentials = settings.credentials
     start_logging(settings)
     backend = Backend(settings)
-    app = Flask(__name__)
+    app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.extensions["spanloop"] = backend
     app.before_request(lambda: check_caller(credentials))
     for kind in HTTPException, SpanloopError, ValidationError:
         app.register_error_handler(kind, _refuse)
+    app.register_blueprint(dashboard(backend))
 
     @app.get("/health")
     def health() -> Response:
@@ -55,12 +54,12 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
 
     @app.post("/setup")
     def setup() -> Response:
-        call = Setup.model_validate(_body())
+        call = Setup.model_validate(json_body())
         return jsonify(model_version=backend.setup(*call.identity, call.label_config, call.extra_params))
 
     @app.post("/predict")
     def predict() -> Response:
-        call = Predict.model_validate(body := _body())
+        call = Predict.model_validate(body := json_body())
         project = backend.project(*call.identity, call.label_config)
         project.label_config = call.label_config  # the stored one may be a sync behind
         model = _make(model_class, call.label_config)
@@ -68,7 +67,7 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
 
     @app.post("/webhook")
     def webhook() -> Response:
-        call = Webhook.model_validate(body := _body())
+        call = Webhook.model_validate(body := json_body())
         created = call.project.created_at
         project = backend.store.find(call.project.id, int(created.timestamp()) if created else None)
         if not (project and project.active):
@@ -85,16 +84,6 @@ def _make(model_class: type | None, label_config: str) -> Model:
         return (model_class or Model)(label_config=label_config)
     except (ValueError, KeyError) as error:  # label-studio-ml's class reads the config too, by rules of its own
         raise SpanloopError(f"label_config: the model class refused it ({error!r}).") from error
-
-
-def _body() -> Any:
-    # Flask insists on the JSON content type, which a web page cannot send to another origin unasked.
-    try:
-        return request.get_json(cache=False)
-    except (BadRequest, RecursionError):
-        raise BadRequest("body: must be valid JSON, nested less than 1,000 deep.") from None
-    except RequestEntityTooLarge:
-        raise RequestEntityTooLarge(f"body: must be under {MAX_BODY_BYTES:,} bytes. Send fewer tasks.") from None
 
 
 def _refuse(error: Exception) -> Response:

@@ -17,6 +17,10 @@ _DOCKER_HOST = "host.docker.internal"
 def check_caller(credentials: tuple[str, str] | None) -> None:
     if request.endpoint == "health":
         return
+    # A browser sends a saved login along with what any other site's page asks for. Following a link is harmless.
+    foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    if foreign and (request.method, request.headers.get("Sec-Fetch-Dest")) != ("GET", "document"):
+        raise Forbidden("Another site's page cannot call this backend. Open the dashboard itself.")
     if credentials:
         login = request.authorization
         given = f"{login.username}:{login.password}" if login and login.type == "basic" else ""

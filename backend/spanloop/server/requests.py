@@ -2,10 +2,15 @@
 
 from typing import Annotated, Any
 
+from flask import request
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
+
+# Label Studio's own limit on an import, which a webhook repeats.
+MAX_BODY_BYTES = 250 * 2**20
 
 
 def _has_labels(config: str) -> str:
@@ -65,3 +70,13 @@ class Webhook(BaseModel):
     # ANNOTATIONS_CREATED has a list here, and the other actions one annotation.
     annotation: Annotated[list[_Annotation], BeforeValidator(_as_list)] = []
     annotations: list[_Annotation] | None = None
+
+
+def json_body() -> Any:
+    # Flask insists on the JSON content type, which a web page cannot send to another origin unasked.
+    try:
+        return request.get_json(cache=False)
+    except (BadRequest, RecursionError):
+        raise BadRequest("body: must be valid JSON, nested less than 1,000 deep.") from None
+    except RequestEntityTooLarge:
+        raise RequestEntityTooLarge(f"body: must be under {MAX_BODY_BYTES:,} bytes. Send fewer tasks.") from None

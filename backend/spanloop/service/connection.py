@@ -11,6 +11,8 @@ from spanloop.studio.client import Studio
 from spanloop.studio.queue_rows import retire_rows
 from spanloop.studio.records import StudioBackend, StudioProject
 
+USUAL_URL = "http://127.0.0.1:9090"
+
 
 def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | None) -> str | None:
     """Wire a project. Returns what still stands in the way, if anything."""
@@ -18,8 +20,8 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     parse_config(remote.label_config)
     project = store.add(remote.id, remote.created, remote.label_config)
     backends = studio.backends(remote.id)
-    ours = _find_ours(project, backends)
-    url = (backend_url or (ours.url if ours else "http://127.0.0.1:9090")).rstrip("/")
+    ours = find_ours(project, backends)
+    url = (backend_url or (ours.url if ours else USUAL_URL)).rstrip("/")
     ours = ours or next((backend for backend in backends if backend.url.rstrip("/") == url), None)
     _remember(store, project, remote, ours)
     backend = wiring.register(studio, remote.id, url, store.settings.credentials, ours)
@@ -27,7 +29,7 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
         db.execute(update(Project).filter_by(id=project.id).values(phase="waiting for the worker"))
-    if not _reports_our_version(project, backend):
+    if not reports_our_version(project, backend):
         return (
             f"The backend at {url} does not keep its data in {store.settings.model_dir}. If it is the one you mean, "
             "run `spanloop status` with its MODEL_DIR; if not, give --backend-url."
@@ -45,7 +47,7 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
         )
     stopped = {"active": False, "queue_title": None, "notice": None, "error": None}
     store.update(project.id, **stopped)
-    ours = _find_ours(project, studio.backends(remote.id))
+    ours = find_ours(project, studio.backends(remote.id))
     wiring.unwire(studio, remote.id, ours, project.previous_settings or {})
     store.update(project.id, **stopped)  # again, since a /setup meanwhile would have woken it
     with store.begin() as db:
@@ -58,7 +60,7 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
 def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioProject) -> bool:
     """Finish the wiring once, if that overrules nothing; later only report on it. Says if our backend is there."""
     backends = studio.backends(remote.id)
-    ours = _find_ours(project, backends)
+    ours = find_ours(project, backends)
     advice = f"Run `spanloop connect --project {remote.id}`."
     if ours is None:
         store.update(project.id, queue_title=None, notice=f"The project does not list this backend. {advice}")
@@ -77,14 +79,14 @@ def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioP
     return True
 
 
-def _reports_our_version(project: Project, backend: StudioBackend) -> bool:
+def reports_our_version(project: Project, backend: StudioBackend) -> bool:
     """Label Studio keeps the version that each backend reported, and ours is unlike any other's."""
     return (backend.model_version or "").startswith(project.version_prefix)
 
 
-def _find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend | None:
+def find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend | None:
     for backend in backends:
-        if _reports_our_version(project, backend) or backend.id == project.backend_id:
+        if reports_our_version(project, backend) or backend.id == project.backend_id:
             return backend
     return None
 

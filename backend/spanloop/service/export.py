@@ -60,7 +60,7 @@ import spanloop
 ```
 
 It needs no Label Studio. Pretrained models that it builds on are not in this folder, and are loaded by name on first
-use. Its quality has not been measured, and it is meant for texts like those that it learned from.
+use. It is meant for texts like those that it learned from.
 
 ## What it may reveal of the training text
 

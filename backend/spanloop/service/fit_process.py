@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import joblib
@@ -22,6 +23,7 @@ from spanloop.taggers import catalog
 from spanloop.text.spans import Example
 
 VERDICT = "verdict.json"
+_PROGRESS = "progress.txt"
 _PREFIX = "unfinished-"
 _NICENESS = 10  # whoever is annotating comes first
 
@@ -54,6 +56,13 @@ class FitProcess:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def progress(self) -> float | None:
+        """From 0 to 1, if the tagger tells."""
+        with suppress(OSError, ValueError):
+            return float((self._folder / _PROGRESS).read_bytes())
+        return None
+
     def deliver(self, folder: Path) -> None:
         """Move the finished model there, or raise why there is none."""
         status, reason = self._process.wait(), self._folder / "error.txt"
@@ -76,15 +85,25 @@ def remove_abandoned(parent: Path) -> None:
         shutil.rmtree(abandoned, ignore_errors=True)
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+def end_with_parent() -> None:
+    """It holds our standard input open."""
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _work(job: Job, out: Path) -> None:
     settings = Settings.read(terms=job.terms)
+
+    def show(done: int, total: int) -> None:
+        (out.parent / _PROGRESS).write_text(f"{done / total:.2f}", encoding="utf-8")
+
     if job.picked is None:
         tagger = catalog.make_tagger(settings)
+        tagger.on_progress = show
         tagger.learn(job.examples, job.labels)
         catalog.save(tagger, out)
         return
@@ -97,7 +116,7 @@ def _work(job: Job, out: Path) -> None:
 
 def main(folder: Path) -> None:
     os.nice(_NICENESS)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     try:
         _work(Job.model_validate_json((folder / "job.json").read_bytes()), folder / "model")
     except SpanloopError as error:

@@ -85,9 +85,10 @@ def picks(db: Session, project_id: int, found: Mapping[int, Annotation] | None =
 def timings(found: Mapping[int, Annotation], picked: Mapping[int, Pick]) -> dict[int, Timing]:
     """Oldest first. Without pre-labels, every span was an edit."""
     return {
-        key: Timing(picked[key].words, len(answer.spans) if answer.edits is None else answer.edits, answer.lead_time)
+        key: Timing(picked[key].words, edits, answer.lead_time)
         for key, answer in sorted(found.items(), key=lambda pair: pair[1].updated_at)
         if answer.lead_time and key in picked
+        for edits in [len(answer.spans) if answer.edits is None or answer.blind else answer.edits]
     }
 
 

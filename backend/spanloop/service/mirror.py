@@ -30,6 +30,7 @@ class Mirror:
         self._reader = TaskReader(store, studio, project)
         # Between pauses. Fetching a text takes as long as storing a thousand.
         self._at_once = 20 if self._reader.fetches else 1000
+        self.listed = 0  # by a full listing, so far
 
     def sync(self, now: datetime, retry_all: bool) -> Iterator[None]:
         """Catch up with all that changed before `now`, pausing after each request.
@@ -85,6 +86,7 @@ class Mirror:
                     _put(db, read)
                 yield
             yield from self.refresh([task.id for task in changed if task.id in annotated])
+            self.listed = 0 if since else len(listed)
         if since is None:
             with self._store.begin() as db:
                 missing = set(db.scalars(select(Task.id).filter_by(project_id=self._project.id))) - listed
@@ -132,6 +134,7 @@ class Mirror:
             shown = next((entry for entry in entries if entry.id == row.prelabel_id), None)
             shown = shown or find_shown(annotation, task.predictions, entries)
             row.prelabel_id, row.edits, row.relabelled = shown.id if shown else None, None, None
+            row.blind = bool(shown and shown.hidden)
             if shown and row.kind == Kind.ANSWER:
                 row.edits = count_edits(shown.spans, spans)
                 row.relabelled = sum(relabelled_words(page.text, shown.spans, spans))

@@ -52,6 +52,10 @@ class Models:
         return self._running is not None
 
     @property
+    def progress(self) -> float | None:
+        return self._running[1].progress if self._running else None
+
+    @property
     def failure(self) -> str | None:
         return self._failure or self._challenger.failure
 
@@ -167,7 +171,7 @@ class Models:
 
     def _fit_here(self, project: Project, fit: _Fit) -> None:
         learner, folder = self._learner, self._store.model_folder(project, project.fits + 1)
-        self._store.update(project.id, phase=TRAINING)
+        self._store.update(project.id, phase=TRAINING, progress=None)
         if type(learner.tagger) is not self._wanted or not self._wanted.refits_at_once:
             learner.tagger = self._wanted(learner.settings)
         if fit.fingerprint or learner.tagger.trained:
@@ -182,7 +186,8 @@ class Models:
     def _publish(self, project: Project, fit: _Fit) -> None:
         # Readers learn of the folder only from this commit, so they never see half a model.
         fits, self._failure = project.fits + 1, None
-        self._store.update(project.id, fits=fits, fingerprint=fit.fingerprint, trained_on=fit.tasks)
+        recipe = digest(repr(fit.recipe))
+        self._store.update(project.id, fits=fits, fingerprint=fit.fingerprint, recipe=recipe, trained_on=fit.tasks)
         shutil.rmtree(self._store.model_folder(project, fits - _KEPT), ignore_errors=True)
         seconds = time.monotonic() - fit.began
         logger.info("Project %d: model %d learned %d tasks in %.2f s.", project.studio_id, fits, fit.tasks, seconds)

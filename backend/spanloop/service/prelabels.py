@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy.orm import Session
 
 from spanloop.formats.page import Page, Region
+from spanloop.learning.picks import AUDIT
 from spanloop.service.passages import with_answers
 from spanloop.service.store import digest
 from spanloop.service.tables import Prelabel, Project, QueuedTask
@@ -28,16 +29,19 @@ def log_prelabels(
     served_at: float | None,
     version: str | None = None,
 ) -> list[Region]:
-    """Log the spans, and return them as a Label Studio result."""
+    """Log the spans, and return them as a Label Studio result. That of a blind audit is empty."""
     if unknown := {span.label for span in prelabels.spans} - page.labels.keys():
         logger.warning(
             "Project %d: the config has no label %r, so its spans are not shown.", project.studio_id, min(unknown)
         )
     pick = db.get(QueuedTask, (project.id, task_id))
+    hidden = bool(pick and pick.picked_by == AUDIT and (project.applied_settings or {}).get("blind_audits"))
     entry = Prelabel(
         project_id=project.id,
         task_id=task_id,
         model_version=version or project.model_version,
+        model_kind=project.model_kind,
+        hidden=hidden,
         text_hash=digest(page.text),
         spans=page.showable(with_answers(db, project, page.text, prelabels.spans)),
         doubt=prelabels.doubt,
@@ -46,7 +50,7 @@ def log_prelabels(
     )
     db.add(entry)
     db.flush()
-    return page.result_of(entry.spans, f"sl{entry.id}-")
+    return page.result_of([] if hidden else entry.spans, f"sl{entry.id}-")
 
 
 def find_shown(
@@ -59,7 +63,7 @@ def find_shown(
         if (match := _REGION_ID.fullmatch(str(region.get("id")))) and int(match[1]) in by_id:
             return by_id[int(match[1])]
     if parent:
-        empty = [] if parent.result else [entry for entry in log if not entry.spans]
+        empty = [] if parent.result else [entry for entry in log if entry.hidden or not entry.spans]
         return max(empty, key=lambda entry: entry.model_version == parent.model_version, default=None)
     # A resumed draft has no parent, and resuming may have fetched pre-labels that were never shown.
     begun = (annotation.draft_created_at or annotation.created_at).timestamp()

@@ -52,6 +52,8 @@ class ProjectLoop:
         self._verified = False  # that this Label Studio holds the project we know by that number
         self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
+        self._tasks = self._listed = 0  # in Label Studio, and gone through by the running sync
+        self._shown_progress: float | None = None
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
     def turn(self, hints: Sequence[Hint]) -> float:
@@ -73,10 +75,18 @@ class ProjectLoop:
                 self._jobs[SYNCING] = self._sync()
             # Urgent jobs get as long as the refit took, so that a stream of annotations cannot starve them.
             self._work(until=2 * time.monotonic() - began)
+            if not self._jobs and self._models.progress not in (None, self._shown_progress):
+                self._shown_progress = self._models.progress
+                self._store.update(self._id, progress=self._shown_progress)
         except Exception as error:
             self._fail(error)
         rest = 0 if self._jobs else max(0, self._next_sync - time.monotonic())
         return min(rest, _FIT_POLL_SECONDS) if self._models.training else rest
+
+    @property
+    def resting(self) -> bool:
+        """It has caught up, and so its examples and its working set are encoded."""
+        return self._verified and not self._jobs and not self._models.training
 
     def close(self) -> None:
         self._models.close()
@@ -116,6 +126,9 @@ class ProjectLoop:
             raise SpanloopError(
                 f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
             )
+        self._tasks = remote.task_number or 0
+        if (remote.title or "") != project.title:
+            self._store.update(self._id, title=remote.title or "")
         if remote.label_config != project.label_config:
             with self._store.begin() as db:
                 adopt_config(db, project, remote.label_config)
@@ -126,8 +139,10 @@ class ProjectLoop:
             return
         yield
         mirror = Mirror(self._store, self._studio, self._store.project(self._id))
-        yield from mirror.sync(now, retry_all=not self._synced)
-        self._synced = True
+        for _ in mirror.sync(now, retry_all=not self._synced):
+            self._listed = mirror.listed
+            yield
+        self._synced, self._listed = True, 0
         with self._store.begin() as db:
             queued = [pick.task_id for pick in history.open_picks(db, self._id)]
         yield from mirror.refresh(queued)
@@ -165,15 +180,24 @@ class ProjectLoop:
 
     def _work(self, until: float) -> None:
         while phase := next((phase for phase in _JOBS if phase in self._jobs), None):
-            self._store.update(self._id, phase=phase)
+            self._store.update(self._id, phase=phase, progress=self._progress(phase))
             try:
                 next(self._jobs[phase])
             except StopIteration:
                 del self._jobs[phase]
                 if not self._jobs:
-                    self._store.update(self._id, phase=self._resting_phase(), error=self._models.failure)
+                    self._store.record_error(
+                        self._id, self._models.failure, phase=self._resting_phase(), progress=self._models.progress
+                    )
             if time.monotonic() >= until or self._jobs.keys() <= {ENCODING}:
                 return
+
+    def _progress(self, phase: str) -> float | None:
+        learner = self._learner
+        if phase == ENCODING:
+            of_pool = len(learner.working_set.members) / max(1, self._tasks - len(learner.examples))
+            return min(1, max(of_pool, learner.working_set.words / learner.settings.working_set_words))
+        return min(1, self._listed / max(1, self._tasks)) if phase == SYNCING and self._listed else None
 
     def _resting_phase(self) -> str:
         if not self._store.project(self._id).synced_until:
@@ -189,7 +213,7 @@ class ProjectLoop:
         self._paused_until = self._next_sync = time.monotonic() + self._back_off()
         if message != self._store.project(self._id).error:
             logger.error("Project %d: %s", self._studio_id, message, exc_info=not expected)
-        self._store.update(self._id, phase=FAILING, error=message)
+        self._store.record_error(self._id, message, phase=FAILING, progress=None)
 
     def _back_off(self) -> float:
         seconds = self._retry_seconds

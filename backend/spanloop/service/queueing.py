@@ -52,7 +52,7 @@ class Queue:
             if pick := next((pick for pick in picks if not pick.written), None):
                 yield from self._write(pick)
             elif not exhausted and sum(not pick.served_at for pick in picks) <= low_water:
-                self._store.update(project.id, phase="choosing tasks")
+                self._store.update(project.id, phase="choosing tasks", progress=None)
                 self._restore_picks()
                 yield from self._learner.get_ready()
                 exhausted = not self._run_round()

@@ -9,7 +9,7 @@ from sqlalchemy import delete, select, update
 from spanloop.errors import SpanloopError
 from spanloop.service.job_process import worker_is_running
 from spanloop.service.store import Store
-from spanloop.service.tables import Annotation, Hint, Prelabel, Project, QueuedTask, Task
+from spanloop.service.tables import Annotation, Hint, Prelabel, Project, QueuedTask, StoredReport, Task
 from spanloop.studio.client import NoSuchProject, Studio
 from spanloop.taggers.vector_cache import VectorCache
 
@@ -60,7 +60,7 @@ def _purge(store: Store, project: Project) -> None:
     # Word vectors say much of their text, and the cache does not know whose they are.
     VectorCache(store.settings.folder("vectors"), store.settings.encoder, store.settings.cache_words).clear()
     with store.begin() as db:
-        for table in Hint, QueuedTask, Prelabel, Annotation, Task:
+        for table in Hint, StoredReport, QueuedTask, Prelabel, Annotation, Task:
             db.execute(delete(table).filter_by(project_id=project.id))
         db.execute(update(Project).filter_by(source_id=project.id).values(source_id=None))
         db.execute(delete(Project).filter_by(id=project.id))

@@ -1,10 +1,10 @@
 """Where a project stands, read from the store alone."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, date, datetime
 
+from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -12,24 +12,29 @@ from spanloop.errors import SpanloopError
 from spanloop.learning.caveats import caveats
 from spanloop.learning.contest import CHALLENGER
 from spanloop.learning.forecasters import make_forecaster
-from spanloop.learning.picks import settled_rounds
+from spanloop.learning.picks import AUDIT, settled_rounds
 from spanloop.learning.timing import fit_cost
+from spanloop.quality.choosing import Choosing, Weights, Work, compare, weights_over_time
+from spanloop.quality.estimate import Estimate
+from spanloop.quality.stopping import Advice
 from spanloop.service import history
 from spanloop.service.challenger import last_verdict
 from spanloop.service.job_process import worker_is_running
 from spanloop.service.removal import purge_time
+from spanloop.service.reports import Suspect, read_report, suspects
 from spanloop.service.store import Store
-from spanloop.service.tables import Annotation, Kind, Project, QueuedTask, Task
+from spanloop.service.tables import RESERVE, Annotation, Kind, Project, QueuedTask, Task
 from spanloop.strategies import expert_names
 from spanloop.taggers import catalog
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(BaseModel):
     """docs/commands.md explains each field."""
 
     project: int
+    title: str
     phase: str
+    progress: float | None
     tasks: int
     labelled: int
     skipped: int
@@ -45,15 +50,23 @@ class Status:
     experts: dict[str, float]
     picked_by: dict[str, int]
     queue: list[int]
+    queued_by: dict[int, str]
+    choosing: Choosing
+    weights_over_time: Weights
+    blind_audits: bool
+    assessed: int
+    quality: Estimate | None
+    advice: Advice | None
+    suspected_tasks: int
+    suspects: list[Suspect]
     problems: list[str]
+    last_error: str | None
+    last_error_at: datetime | None
 
 
 def find_projects(store: Store, studio_id: int | None) -> list[Project]:
     """The project with that number, or all."""
-    with store.begin() as db:
-        # The newest of each number wins.
-        projects = {row.studio_id: row for row in db.scalars(select(Project).order_by(Project.created))}
-    folder = store.settings.model_dir
+    projects, folder = store.projects(), store.settings.model_dir
     if not projects:
         raise SpanloopError(f"{folder} holds no project. Set MODEL_DIR as the backend has it, or connect one.")
     if studio_id is None:
@@ -85,12 +98,30 @@ def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation],
         )
 
 
-def _phase(store: Store, project: Project) -> str:
+def _choosing(
+    answers: Mapping[int, Annotation], queued: Mapping[int, tuple[str, int]], experts: Collection[str]
+) -> Choosing:
+    def work(pickers: Collection[str]) -> list[Work]:
+        # Without pre-labels a task takes longer.
+        return [
+            Work(queued[key][1], answer.edits, None if answer.blind else answer.lead_time)
+            for key, answer in answers.items()
+            if answer.edits is not None and key in queued and queued[key][0] in pickers
+        ]
+
+    return compare(work(experts), work([AUDIT, RESERVE]))
+
+
+def phase_of(store: Store, project: Project) -> str:
     if due := purge_time(store, project):
         return f"deleted in Label Studio; its data here is kept until {date.fromtimestamp(due)}"
     if not project.active:
         return "disconnected"
     return project.phase if worker_is_running(store.settings) else "backend not running"
+
+
+def progress_of(store: Store, project: Project) -> float | None:
+    return project.progress if phase_of(store, project) == project.phase else None
 
 
 def status_of(store: Store, project: Project) -> Status:
@@ -100,9 +131,10 @@ def status_of(store: Store, project: Project) -> Status:
         answers = history.answers(db, project.id)
         picks = history.picks(db, project.id, answers)
         rounds, cost = settled_rounds(picks.values(), experts), fit_cost(history.timings(answers, picks).values())
-        pickers = dict(
-            db.execute(select(QueuedTask.task_id, QueuedTask.picked_by).filter_by(project_id=project.id)).all()
-        )
+        picked = select(QueuedTask.task_id, QueuedTask.picked_by, QueuedTask.words).filter_by(project_id=project.id)
+        queued = {key: (picker, words) for key, picker, words in db.execute(picked)}
+        queue = {pick.task_id: pick.picked_by for pick in history.open_picks(db, project.id) if pick.written}
+        report, forecaster = read_report(db, project), make_forecaster(settings)
         skips = history.task_ids_with(Kind.SKIP, project.id)
         faults = select(Task.problem, func.count(), func.min(Task.id)).filter_by(project_id=project.id)
         groups = db.execute(faults.group_by(Task.problem)).all()
@@ -111,7 +143,9 @@ def status_of(store: Store, project: Project) -> Status:
         problems += _unlearned(db, project, answers, settings.tagger)
         return Status(
             project=project.studio_id,
-            phase=_phase(store, project),
+            title=project.title,
+            phase=phase_of(store, project),
+            progress=progress_of(store, project),
             tasks=sum(count for _, count, _ in groups),
             labelled=len(answers),
             skipped=len(set(db.scalars(skips)) - answers.keys()),
@@ -124,8 +158,19 @@ def status_of(store: Store, project: Project) -> Status:
             trained_on=project.trained_on,
             rounds=len(rounds),
             forecaster=settings.forecaster,
-            experts=make_forecaster(settings).weights(experts, rounds),
-            picked_by=dict(Counter(pickers.get(task_id, "nobody") for task_id in answers)),
-            queue=[pick.task_id for pick in history.open_picks(db, project.id) if pick.written],
+            experts=forecaster.weights(experts, rounds),
+            picked_by=dict(Counter(queued[key][0] if key in queued else "nobody" for key in answers)),
+            queue=list(queue),
+            queued_by=queue,
+            choosing=_choosing(answers, queued, experts),
+            weights_over_time=weights_over_time(forecaster, experts, rounds),
+            blind_audits=settings.blind_audits,
+            assessed=report.labelled,
+            quality=report.estimate,
+            advice=report.advice,
+            suspected_tasks=report.suspected_tasks,
+            suspects=suspects(db, project, report, settings),
             problems=[problem for problem in problems if problem],
+            last_error=project.last_error,
+            last_error_at=datetime.fromtimestamp(project.last_error_at, UTC) if project.last_error_at else None,
         )

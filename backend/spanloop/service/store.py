@@ -1,6 +1,7 @@
 """The database, and the folders beside it."""
 
 import hashlib
+import time
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,11 @@ class Store:
         with self.begin() as db:
             return db.get_one(Project, project_id)
 
+    def projects(self) -> dict[int, Project]:
+        """By Label Studio's number; the newest of each."""
+        with self.begin() as db:
+            return {row.studio_id: row for row in db.scalars(select(Project).order_by(Project.created))}
+
     def find(self, studio_id: int, created: int | None = None) -> Project | None:
         """By Label Studio's number; the newest, unless the creation time is given."""
         query = select(Project).filter_by(studio_id=studio_id).order_by(Project.created.desc())
@@ -53,6 +59,12 @@ class Store:
     def update(self, project_id: int, **values: Any) -> None:
         with self.begin() as db:
             db.execute(update(Project).filter_by(id=project_id).values(**values))
+
+    def record_error(self, project_id: int, message: str | None, **values: Any) -> None:
+        """None once the worker has caught up."""
+        if message and message != self.project(project_id).error:
+            values |= {"last_error": message, "last_error_at": time.time()}
+        self.update(project_id, error=message, **values)
 
     def compact(self) -> None:
         """Rewrite the files, so that nothing of deleted rows stays in them."""

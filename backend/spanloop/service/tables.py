@@ -93,6 +93,7 @@ class Project(Table):
     created: Mapped[int] = mapped_column(BigInteger)
     # Keeps version strings unique if this database is ever started afresh.
     tag: Mapped[str] = mapped_column(default=lambda: secrets.token_hex(3))
+    title: Mapped[str] = mapped_column(default="")
     label_config: Mapped[str]
     params: Mapped[dict[str, Any]] = mapped_column(default=dict)
     # Those over the backend's own settings, as the worker last applied them. `status` may run in another environment.
@@ -108,14 +109,18 @@ class Project(Table):
     working_set_start: Mapped[float] = mapped_column(default=0.0)
     fits: Mapped[int] = mapped_column(default=0)
     fingerprint: Mapped[str | None]  # of what the served model learned; None if there is no model
+    recipe: Mapped[str] = mapped_column(default="")  # a hash of the settings that shaped it
     trained_on: Mapped[int] = mapped_column(default=0)
     contests: Mapped[int] = mapped_column(default=0)  # between the default tagger and a fine-tuned model
     serves_tuned: Mapped[bool] = mapped_column(default=False)
     source_id: Mapped[int | None]  # the project whose passages its tasks are
 
     phase: Mapped[str] = mapped_column(default="waiting for the worker")
+    progress: Mapped[float | None]  # of the phase, from 0 to 1
     notice: Mapped[str | None]  # about the wiring
     error: Mapped[str | None]  # the worker's last failure, until it has caught up
+    last_error: Mapped[str | None]  # the same, kept
+    last_error_at: Mapped[float | None]
 
     @property
     def version_prefix(self) -> str:
@@ -124,6 +129,11 @@ class Project(Table):
     @property
     def model_version(self) -> str:
         return f"{self.version_prefix}{self.fits}" + (f"-tuned-{self.contests}" if self.serves_tuned else "")
+
+    @property
+    def model_kind(self) -> str:
+        """Models of one kind are alike in how far their confidence can be trusted."""
+        return "tuned" if self.serves_tuned else self.recipe
 
     @property
     def labeling(self) -> Labeling:
@@ -167,6 +177,7 @@ class Annotation(Table):
     updated_at: Mapped[float]
     lead_time: Mapped[float | None]
     prelabel_id: Mapped[int | None]  # what the annotator started from, if it was ours
+    blind: Mapped[bool] = mapped_column(default=False)  # those were hidden
     edits: Mapped[int | None]  # spans added or removed
     relabelled: Mapped[int | None]  # words whose label changed
 
@@ -179,6 +190,8 @@ class Prelabel(Table):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     task_id: Mapped[int] = mapped_column(BigInteger)
     model_version: Mapped[str]
+    model_kind: Mapped[str]
+    hidden: Mapped[bool]  # it is of a blind audit, and was sent with no spans
     text_hash: Mapped[str]
     spans: Mapped[list[Span]]
     doubt: Mapped[NDArray[np.float32]] = mapped_column(Chances)  # the model's, for each word
@@ -200,6 +213,16 @@ class QueuedTask(Table):
     score: Mapped[float]
     written: Mapped[bool] = mapped_column(default=False)
     served_at: Mapped[float | None]
+
+
+class StoredReport(Table):
+    """What the last assessment found. It holds no task text, and can be made again."""
+
+    __tablename__ = "reports"
+
+    project_id: Mapped[int] = _project_key()
+    model_version: Mapped[str]
+    body: Mapped[dict[str, Any]]
 
 
 class Hint(Table):

@@ -17,6 +17,7 @@ from spanloop.service.job_process import worker_lock
 from spanloop.service.model_calls import answer
 from spanloop.service.project_loop import ProjectLoop
 from spanloop.service.removal import sweep
+from spanloop.service.reporter import Reporter
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project
 from spanloop.settings import Settings
@@ -34,7 +35,7 @@ _HINTS_AT_ONCE = 1000
 def run(store: Store, studio: Studio, woken: threading.Event) -> None:
     """Give the projects turns, for ever."""
     loops: dict[int, ProjectLoop] = {}
-    next_sweep = 0.0
+    next_sweep, reporter = 0.0, Reporter(store)
     while True:
         woken.clear()
         with store.begin() as db:
@@ -53,6 +54,7 @@ def run(store: Store, studio: Studio, woken: threading.Event) -> None:
             with store.begin() as db:
                 hints = db.scalars(select(Hint).filter_by(project_id=project_id).limit(_HINTS_AT_ONCE)).all()
             rest = min(rest, loop.turn(hints))
+        reporter.poll([project for project in projects if loops[project.id].resting])
         woken.wait(rest)
 
 

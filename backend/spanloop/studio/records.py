@@ -16,6 +16,8 @@ Result = Annotated[
 
 class StudioProject(BaseModel):
     id: int
+    title: str | None = None
+    task_number: int | None = None
     description: str | None = None
     created_at: datetime
     label_config: str
@@ -34,6 +36,8 @@ class StudioBackend(BaseModel):
     url: str
     title: str | None
     model_version: str | None
+    state: str = ""  # as Label Studio found it just now: CO for connected, DI for unreachable, ER if /setup failed
+    error_message: str | None = None
 
     @property
     def webhook_url(self) -> str:
@@ -44,6 +48,9 @@ class StudioWebhook(BaseModel):
     id: int
     url: str
     headers: dict[str, str]
+    is_active: bool
+    send_payload: bool
+    send_for_all_actions: bool
 
 
 class StudioPrediction(BaseModel):

@@ -12,6 +12,8 @@ TITLE = "Spanloop"
 # Under it the task with the lowest score among predictions of the project's model version comes next.
 SAMPLING = "Uncertainty sampling"
 _START_SECONDS = 10
+# Label Studio's two guards against local addresses, with the API that each covers.
+GUARDS = {"ML_BLOCK_LOCAL_IP": "/api/ml/", "SSRF_PROTECTION_ENABLED": "/api/webhooks/"}
 
 Credentials = tuple[str, str] | None
 
@@ -29,11 +31,7 @@ def register(
         backend = StudioBackend.model_validate(_patiently(studio, "PATCH", f"/api/ml/{existing.id}", body))
     except StudioError as error:
         if error.status == 403:
-            raise SpanloopError(
-                f"{error}\nLabel Studio refuses backends on local or private addresses such as {url}, unless it is "
-                "started with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false. Those let its users make it "
-                "call any address on your network, so set them only if you trust them all."
-            ) from None
+            raise SpanloopError(f"{error}\n{guard_advice(url, *GUARDS)}") from None
         if error.status == 400:
             raise SpanloopError(
                 f"{error}\nCheck that `spanloop serve` is running, that {url} (--backend-url) is its address as "
@@ -43,6 +41,31 @@ def register(
     if backend.webhook_url != existing.webhook_url:
         _remove_webhooks(studio, project_id, existing)
     return backend
+
+
+def guard_advice(url: str, *guards: str) -> str:
+    return (
+        f"Label Studio does not call local or private addresses such as {url}, unless it is started with "
+        f"{' and '.join(f'{guard}=false' for guard in guards)}. That lets its users make it call any address on your "
+        "network, so do it only if you trust them all."
+    )
+
+
+def is_blocked(studio: Studio, project_id: int, url: str, guard: str) -> bool:
+    """Asked by a request that is invalid in any case, so that nothing is saved or called."""
+    try:
+        studio.call("POST", GUARDS[guard], {"project": project_id, "url": url, "auth_method": "?", "is_active": "?"})
+    except StudioError as error:
+        if error.status not in (400, 403):
+            raise
+        return error.status == 403 and "URL" in str(error)
+    raise SpanloopError(f"Label Studio accepted an invalid request to {GUARDS[guard]}. Remove what it added.")
+
+
+def webhook_headers(credentials: Credentials) -> dict[str, str]:
+    """The backend's login is not sent with webhooks."""
+    login = credentials and base64.b64encode(":".join(credentials).encode()).decode()
+    return {"Authorization": f"Basic {login}"} if login else {}
 
 
 def _patiently(studio: Studio, method: str, path: str, body: dict[str, Any]) -> Any:
@@ -63,9 +86,7 @@ def settings_of(project: StudioProject) -> dict[str, Any]:
 
 
 def wire(studio: Studio, project_id: int, backend: StudioBackend, credentials: Credentials) -> None:
-    # The backend's login is not sent with webhooks.
-    login = credentials and base64.b64encode(":".join(credentials).encode()).decode()
-    headers = {"Authorization": f"Basic {login}"} if login else {}
+    headers = webhook_headers(credentials)
     webhook = {"is_active": True, "send_payload": True, "send_for_all_actions": True}
     webhooks = studio.webhooks(project_id, backend)
     for old in webhooks:

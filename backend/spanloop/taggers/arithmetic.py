@@ -28,8 +28,10 @@ class Product(NamedTuple):
 
 def _unsigned(weights: torch.Tensor) -> Multiply:
     packed, ones = torch.ops.onednn.qlinear_prepack(weights, None), torch.ones(len(weights))
-    rest = 1.0, 128, packed, ones, torch.zeros_like(ones, dtype=torch.long), None, 1.0, 0, torch.float32, "none", [], ""
-    return lambda levels: torch.ops.onednn.qlinear_pointwise(levels.view(torch.uint8), *rest)
+    zeros = torch.zeros_like(ones, dtype=torch.long)
+    return lambda levels: torch.ops.onednn.qlinear_pointwise(
+        levels.view(torch.uint8), 1.0, 128, packed, ones, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
 
 
 SIGNED = Product(False, 0, lambda weights: lambda levels: torch._int_mm(levels, weights.T))

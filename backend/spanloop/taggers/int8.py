@@ -80,7 +80,7 @@ def _to_levels(rows: Floats, shrink: Floats, zero: int, levels: NDArray[np.int8]
 
 @numba.njit([f"void({kind}[:,::1], f4[:,::1], f4[:,::1], f4[:,::1])" for kind in ("i4", "f4")], cache=True, nogil=True)
 def _to_floats(products: NDArray[np.int32 | np.float32], ranges: Floats, columns: Floats, floats: Floats) -> None:
-    """`floats` may share the products' memory. `columns` has each output's scale, the sum of its weights, and its bias."""
+    """Perhaps in place. `columns` has each output's scale, the sum of its weights, and its bias."""
     row = np.empty(products.shape[1], np.float32)
     scales, sums, bias = columns[0], columns[1], columns[2]
     for index in range(len(products)):

@@ -33,6 +33,7 @@ class ChainTags:
     marginals: Floats
     emissions: Floats
     transitions: Doubles
+    scheme: TagScheme
 
     def entropy(self) -> float:
         return chain.entropy(self.emissions, self.transitions)
@@ -137,7 +138,7 @@ def read_chains(
             scheme.spans(best.tags[first:stop], offsets, confidence[first:stop]) if before < after else [],
             log_probability,
             doubt[first:stop],
-            ChainTags(posterior.marginals[first:stop], emissions[first:stop], transitions),
+            ChainTags(posterior.marginals[first:stop], emissions[first:stop], transitions, scheme),
         )
         for offsets, (first, stop), (before, after), log_probability in zip(
             words, pairwise(bounds.tolist()), pairwise(tagged), log_probabilities, strict=True

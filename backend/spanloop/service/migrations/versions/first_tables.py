@@ -14,6 +14,7 @@ def upgrade() -> None:
         sa.Column("studio_id", sa.BigInteger(), nullable=False),
         sa.Column("created", sa.BigInteger(), nullable=False),
         sa.Column("tag", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
         sa.Column("label_config", sa.String(), nullable=False),
         sa.Column("params", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("applied_settings", sa.JSON(none_as_null=True), nullable=True),
@@ -26,13 +27,17 @@ def upgrade() -> None:
         sa.Column("working_set_start", sa.Double(), nullable=False),
         sa.Column("fits", sa.Integer(), nullable=False),
         sa.Column("fingerprint", sa.String(), nullable=True),
+        sa.Column("recipe", sa.String(), nullable=False),
         sa.Column("trained_on", sa.Integer(), nullable=False),
         sa.Column("contests", sa.Integer(), nullable=False),
         sa.Column("serves_tuned", sa.Boolean(), nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=True),
         sa.Column("phase", sa.String(), nullable=False),
+        sa.Column("progress", sa.Double(), nullable=True),
         sa.Column("notice", sa.String(), nullable=True),
         sa.Column("error", sa.String(), nullable=True),
+        sa.Column("last_error", sa.String(), nullable=True),
+        sa.Column("last_error_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("studio_id", "created"),
     )
@@ -53,6 +58,7 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("lead_time", sa.Double(), nullable=True),
         sa.Column("prelabel_id", sa.Integer(), nullable=True),
+        sa.Column("blind", sa.Boolean(), nullable=False),
         sa.Column("edits", sa.Integer(), nullable=True),
         sa.Column("relabelled", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -99,6 +105,8 @@ def upgrade() -> None:
         sa.Column("model_version", sa.String(), nullable=False),
         sa.Column("text_hash", sa.String(), nullable=False),
         sa.Column("spans", sa.JSON(), nullable=False),
+        sa.Column("model_kind", sa.String(), nullable=False),
+        sa.Column("hidden", sa.Boolean(), nullable=False),
         sa.Column("doubt", sa.LargeBinary(), nullable=False),
         sa.Column("picked_by", sa.String(), nullable=True),
         sa.Column("served_at", sa.Double(), nullable=True),
@@ -128,3 +136,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "id"),
     )
     op.create_index("tasks_ring", "tasks", ["project_id", "in_pool", "position"], unique=False)
+    op.create_table(
+        "reports",
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("model_version", sa.String(), nullable=False),
+        sa.Column("body", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"]),
+        sa.PrimaryKeyConstraint("project_id"),
+    )

@@ -1,0 +1,46 @@
+"""What the model is judged by: the answers, a sample of the rest, and readings by models that never saw a text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from spanloop.taggers.base import Tagger
+from spanloop.taggers.readings import Prelabels, Reading
+from spanloop.text.spans import Example, Span
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Answer:
+    example: Example
+    # Made before the answer was known, by the kind of model that serves today.
+    prelabels: Prelabels | None = None
+    picked: bool = False  # by an expert, and so harder than a random text
+    blind: bool = False  # the pre-labels were not shown
+    others: Sequence[Sequence[Span]] = ()  # other annotations of the text
+
+
+class Unlabelled(NamedTuple):
+    example: Example  # with no spans
+    weight: float = 1  # how many like it the pool holds
+
+
+def on_offer(example: Example, spans: Iterable[Span]) -> list[Span]:
+    """Those that its annotator could have drawn."""
+    return [span for span in spans if example.labels is None or span.label in example.labels]
+
+
+def out_of_fold(
+    examples: Sequence[Example], labels: Sequence[str], tagger: Tagger, also: Sequence[Example] = ()
+) -> list[Reading | None]:
+    """Each text, read by the tagger after it has learned the other folds and `also`. None if those teach nothing."""
+    # Copies of a text share a fold, or each would give the others away.
+    folds = {text: place % FOLDS for place, text in enumerate(dict.fromkeys(example.text for example in examples))}
+    readings: dict[str, Reading] = {}
+    for fold in sorted(set(folds.values())):
+        tagger.learn((example for example in (*examples, *also) if folds.get(example.text) != fold), labels)
+        held_out = [text for text, own in folds.items() if own == fold]
+        readings.update(zip(held_out, tagger.read(held_out), strict=True) if tagger.trained else ())
+        tagger.on_progress(fold + 1, FOLDS)
+    return [readings.get(example.text) for example in examples]
