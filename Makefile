@@ -3,14 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test lint
+.PHONY: run test quick-tests live-tests lint
 
 # For your own texts: make run ARGS="texts.txt --labels Drug,Dose"
 run: $(VENV)/.run
 	@exec $(BIN)/spanloop start $(ARGS)
 
+# Side by side, since the live tests mostly wait. They keep the priority: Label Studio's time limits are short.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	@$(MAKE) --jobs=2 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests quick-tests
+
+quick-tests: $(VENV)/.test
+	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/python -m pytest --ignore tests/live $(ARGS)
+
+live-tests: $(VENV)/.test
+	$(BIN)/python -m pytest tests/live $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

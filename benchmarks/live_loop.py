@@ -10,6 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ from spanloop.launch.new_project import ProjectPlan, ensure_project
 from spanloop.service.connection import connect
 from spanloop.service.status import Status, status_of
 from spanloop.service.store import Store
+from spanloop.service.wording import figure
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.studio.wiring import TITLE
@@ -53,9 +55,18 @@ class Session:
 
 
 def main(
-    corpus: Path, tasks: int = 5000, label: int = 250, task_words: int = 0, think: float = 0, seed: int = 0
+    corpus: Path,
+    tasks: int = 5000,
+    label: int = 250,
+    task_words: int = 0,
+    think: float = 0,
+    seed: int = 0,
+    watched: bool = True,
 ) -> None:
-    """--task-words joins sentences into tasks of that length. --think is the pause before each submit, in seconds."""
+    """--task-words joins sentences into tasks of that length. --think is the pause before each submit, in seconds.
+
+    With --no-watched no dashboard is open, and the project is never assessed.
+    """
     rng = np.random.default_rng(seed)
     distinct = list({document.text: document for document in read_documents(corpus)}.values())
     sentences = [distinct[index] for index in rng.permutation(len(distinct))]
@@ -72,6 +83,7 @@ def main(
         settings = Settings(
             label_studio_url=studio_child.url, label_studio_api_key=token, model_dir=folder / "data", seed=seed
         )
+        settings = settings if watched else settings.model_copy(update={"report_seconds": 10**6})
         studio, store = Studio(settings), Store(settings)
         plan = ProjectPlan(corpus.name, "benchmark", labels, [Document(document.text) for document in pool])
         project_id = ensure_project(studio, plan, lambda message: None)
@@ -87,6 +99,9 @@ def main(
 
         wait_for(lambda: len(status().queue) >= settings.batch, 0.2)
         first_batch, first_words = time.perf_counter() - began, encoded_words(settings)
+        running.callback((done := threading.Event()).set)
+        if watched:
+            threading.Thread(target=watch, args=[f"{backend.url}/projects/{project_id}", done]).start()
         session = annotate(studio, project_id, backend.url, proxy, pool, label, think)
         end, peak = status(), memory.bytes
         pool_words = sum(len(split_words(document.text)) for document in pool)
@@ -95,9 +110,18 @@ def main(
         print(f"Tasks from our queue: {session.from_queue} of {label}; picked by {end.picked_by}")
         print(f"Weights after {end.rounds} rounds:", {name: round(weight, 3) for name, weight in end.experts.items()})
         print(f"Edits counted: {end.edits}; problems: {end.problems or 'none'}")
+        if end.quality:
+            print(f"F1 on new text, as estimated at {end.assessed} tasks: {figure(end.quality.new_text.f1)}")
         report_times(session, proxy)
         print(f"Peak memory of the backend's processes: {peak / 1e9:.2f} GB")
         report_quality(settings, Path(end.model_folder), session.answers, test)
+
+
+def watch(dashboard: str, done: threading.Event) -> None:
+    """As an open page does."""
+    with httpx.Client(trust_env=False) as http:
+        while not done.wait(3):
+            http.get(dashboard).raise_for_status()
 
 
 def annotate(

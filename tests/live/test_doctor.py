@@ -11,6 +11,7 @@ from spanloop.launch import children
 from spanloop.launch.children import free_port
 from spanloop.launch.logins import ensure_logins
 from spanloop.service import doctor
+from spanloop.service.store import Store
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from tests.corpus import sentences
@@ -110,6 +111,7 @@ def test_a_backend_that_is_down_or_has_another_login(site, tmp_path):
     down = faults(project)
     assert list(down) == ["worker", REACH_US] and backend.url in down[REACH_US] and "container" not in down[REACH_US]
     backend.settings = Settings(**backend.settings.model_dump() | {"basic_auth_pass": "changed"})
+    backend.store = Store(backend.settings)
     with backend:
         found = faults(project)
         assert "BASIC_AUTH_PASS" in found[REACH_US] and "Authorization" in found["webhook"]

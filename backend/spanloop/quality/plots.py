@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from spanloop.quality.choosing import Weights
 from spanloop.quality.estimate import Interval
-from spanloop.quality.stopping import MORE_TASKS, Advice
+from spanloop.quality.stopping import Advice
 
 _INK = "#010203"
 _STYLE: dict[Any, Any] = {
@@ -39,7 +39,7 @@ def learning_curve(curve: Mapping[int, Interval], advice: Advice | None) -> str:
         axes.errorbar(tasks, last.value, [[last.value - last.low], [last.high - last.value]], fmt="o", color="C0")
         if advice:
             ahead = [last.value, min(1, last.value + advice.gain)]
-            axes.plot([tasks, tasks + MORE_TASKS], ahead, "--", color="C1", label="Expected")
+            axes.plot([tasks, tasks + advice.tasks], ahead, "--", color="C1", label="Expected")
         axes.set(xlabel="Tasks labelled", ylabel="F1 on new text", xlim=0)
         return _svg(axes)
 

@@ -86,8 +86,8 @@ def _review_one(key: int, answer: Answer, reading: Reading | None, phrases: Phra
     example, words = answer.example, find_words(answer.example.text)
     predicted = set(on_offer(example, reading.spans) if reading else ())
     # Of two sources that suggest the same, the later one says more.
-    sources = dict.fromkeys(_differences(example.spans, predicted) if reading else (), Kind.MODEL)
-    sources |= dict.fromkeys(_rare_readings(example, phrases), Kind.PHRASE)
+    disputes = dict.fromkeys(_differences(example.spans, predicted) if reading else (), Kind.MODEL)
+    sources = disputes | dict.fromkeys(_rare_readings(example, phrases), Kind.PHRASE)
     for other in answer.others:
         sources |= dict.fromkeys(_differences(example.spans, on_offer(example, other)), Kind.ANNOTATORS)
     for (annotated, suggested), kind in sources.items():
@@ -99,6 +99,7 @@ def _review_one(key: int, answer: Answer, reading: Reading | None, phrases: Phra
             score += math.log((uses[there] + 0.5) / (max(0, uses[here] - 1) + 0.5))
             if kind == Kind.PHRASE:
                 reason = f"The phrase is {there or 'unmarked'} in {uses[there]:,} of its {uses.total():,} uses."
+                reason += " The model reads it so too." * ((annotated, suggested) in disputes)
         if kind == Kind.ANNOTATORS:
             score, reason = _SECOND_OPINION + max(0, score), "Another annotation of this text differs."
         elif annotated and {(span.start, span.end) for span in annotated} != {

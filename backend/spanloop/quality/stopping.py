@@ -17,7 +17,8 @@ _YIELD = 0.25
 
 class Advice(BaseModel):
     stop: bool
-    gain: float  # in F1, expected of 100 more tasks or of all that are left
+    tasks: int  # 100, or all that are left
+    gain: float  # in F1, expected of that many more
     change: float  # 1 - F1 between today's spans and those after half of the tasks
 
 
@@ -29,5 +30,6 @@ def advise(tasks: int, remaining: int, halfway: Sequence[Sequence[Span]], today:
     """From two models' spans in unlabelled texts. The error that more labels can remove falls as 1 / √tasks."""
     change = 1 - span_f1(halfway, today)
     removable = _YIELD * change / (math.sqrt(2) - 1)
-    gain = removable * (1 - math.sqrt(tasks / (tasks + min(MORE_TASKS, remaining))))
-    return Advice(stop=gain < LEAST_GAIN, gain=round(gain, 4), change=round(change, 4))
+    more = min(MORE_TASKS, remaining)
+    gain = removable * (1 - math.sqrt(tasks / (tasks + more)))
+    return Advice(stop=gain < LEAST_GAIN, tasks=more, gain=round(gain, 4), change=round(change, 4))

@@ -29,12 +29,8 @@ def reason(picker: str) -> str:
     return _REASONS.get(picker, "This strategy ranks it highly")
 
 
-def bounds(interval: Interval) -> str:
-    return f"{100 * interval.low:.1f} to {100 * interval.high:.1f}"
-
-
 def figure(interval: Interval) -> str:
-    return f"{100 * interval.value:.1f} ({bounds(interval)})"
+    return f"{100 * interval.value:.1f} ({100 * interval.low:.1f} to {100 * interval.high:.1f})"
 
 
 def anchoring(status: Status) -> str:
@@ -59,11 +55,11 @@ def verdict(status: Status) -> str:
 def advice(status: Status) -> str:
     if not (found := status.advice):
         return f"Advice takes at least {stopping.MIN_TASKS} tasks and {stopping.MIN_SPANS} spans."
-    if not (left := min(stopping.MORE_TASKS, status.tasks - status.labelled - status.skipped)):
+    if not found.tasks:
         return "No task is left."
     gain = f"about {100 * found.gain:.1f}" if found.gain >= 0.001 else "less than 0.1"
     return (
-        f"{left} more tasks should add {gain} points of F1. "
+        f"{found.tasks} more tasks should add {gain} points of F1. "
         f"The later half of the labelling changed {found.change:.1%} of the spans in unlabelled tasks."
     )
 
