@@ -10,9 +10,10 @@ from spanloop.quality.calibration import Marks
 from spanloop.quality.choosing import Work, compare
 from spanloop.quality.estimate import estimate
 from spanloop.quality.evidence import Answer, Unlabelled, out_of_fold
-from spanloop.quality.review import Kind, review
+from spanloop.quality.review import LIKELY, Kind, review
 from spanloop.quality.stopping import advise, can_advise
 from spanloop.settings import Settings
+from spanloop.taggers.crfsuite import CRFsuite
 from spanloop.taggers.neural_crf import NeuralCRF
 from spanloop.taggers.readings import Prelabels
 from spanloop.text.metrics import span_f1
@@ -48,7 +49,7 @@ def test_the_estimate_sees_past_picks_that_are_the_hardest_texts():
     assert f1_of(picks + audits) < f1_of(texts) - 0.2
     for quality, truth in (found.new_text, f1_of(texts)), (found.unlabelled, f1_of(pool)):
         assert quality.f1.low < truth < quality.f1.high and abs(quality.f1.value - truth) < 0.06
-    assert found.new_text.labels["A"] and found.new_text.labels["B"] is None and found.audits == 25
+    assert found.new_text.labels["A"] and found.new_text.labels["B"] is None
 
 
 def test_too_little_data_gives_no_number_and_an_empty_pool_still_does():
@@ -62,7 +63,7 @@ def test_too_little_data_gives_no_number_and_an_empty_pool_still_does():
 def test_blind_audits_expose_annotators_who_accept_wrong_prelabels():
     texts = list(invented(2000, np.random.default_rng(2)))
     accepted = [
-        Answer(Example(TEXT, tuple(prelabels.spans)) if place % 4 else example, prelabels)
+        Answer(Example(TEXT, tuple(prelabels.spans)) if place % 4 else example, prelabels, shown=True)
         for place, (example, prelabels) in enumerate(texts[:250])
     ]
     pool, truth = texts[350:], f1_of(texts[350:])
@@ -70,6 +71,15 @@ def test_blind_audits_expose_annotators_who_accept_wrong_prelabels():
     assert fooled.unlabelled.f1.low > truth and fooled.inflation is None
     found = estimate_of(accepted + [Answer(*one, blind=True) for one in texts[250:350]], pool)
     assert found.unlabelled.f1.low < truth < found.unlabelled.f1.high and found.inflation.low > 0
+    assert found.new_text.f1.low < truth < found.new_text.f1.high
+
+
+def test_answers_from_before_a_label_was_added_say_nothing_of_the_model():
+    texts = list(invented(700, np.random.default_rng(3)))
+    old = [Answer(Example(TEXT, tuple(prelabels.spans)), prelabels, complete=False) for _, prelabels in texts[:400]]
+    assert estimate_of(old, texts[500:]) is None
+    found = estimate_of(old + [Answer(*one) for one in texts[400:500]], texts[500:])
+    assert found.new_text.f1.low < f1_of(texts) < found.new_text.f1.high
 
 
 places = st.tuples(st.integers(0, 14), st.integers(1, 5), st.sampled_from("AB"))
@@ -104,6 +114,7 @@ def test_advice_follows_the_change_and_what_is_left():
         > advise(800, 0, much, today).gain
         == 0
     )
+    assert not advise(3000, 100_000, much, today).stop and advise(40, 5000, [[]] * 900, [[]] * 900) is None
     assert can_advise(40, sentences(40)) and not can_advise(400, [Example(TEXT, ())] * 400)
 
 
@@ -136,6 +147,16 @@ def test_a_forgotten_inner_span_is_found():
     examples[index] = Example(whole.text, tuple(span for span in whole.spans if span.label != "LOC"))
     [worst, *_] = review(list(map(Answer, examples)), out_of_fold(examples, LABELS, NeuralCRF(Settings())))
     assert (worst.key, worst.annotated, worst.suggested[0].label) == (index, (), "LOC")
+
+
+def test_the_papers_tagger_disputes_a_changed_label_too():
+    examples = sentences(150)
+    first, *others = examples[0].spans
+    examples[0] = Example(
+        examples[0].text, (Span(first.start, first.end, "ORG" if first.label == "PER" else "PER"), *others)
+    )
+    [worst, *_] = review(list(map(Answer, examples)), out_of_fold(examples, LABELS, CRFsuite(Settings())))
+    assert (worst.key, worst.suggested) == (0, (first,)) and "model" in worst.reason and worst.score > LIKELY
 
 
 def test_the_command_puts_planted_errors_first(spanloop, tmp_path):

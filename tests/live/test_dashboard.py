@@ -110,6 +110,9 @@ def test_from_no_project_to_a_corrected_label(site, backend, tmp_path, spanloop)
         expect(page.locator(".lsf-htx-richtext")).to_have_text(line["text"], timeout=60_000)
     project.answer(forgotten)
     project.wait(lambda status: forgotten not in {one.task for one in status.suspects})
+    assert project.status().advice.tasks == 60
+    project.add(marked_up(200)[120:])
+    project.wait(lambda status: status.advice.tasks == 100)
     assert httpx.get(backend.url, trust_env=False).status_code == 401
 
 

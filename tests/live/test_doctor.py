@@ -12,6 +12,7 @@ from spanloop.launch.children import free_port
 from spanloop.launch.logins import ensure_logins
 from spanloop.service import doctor
 from spanloop.service.store import Store
+from spanloop.service.tables import FAILING
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from tests.corpus import sentences
@@ -25,9 +26,9 @@ def project(site, backend):
     return Project(site, backend, sentences(3)).connect()
 
 
-def faults(project, **changes):
+def faults(project, backend_url=None, **changes):
     settings = Settings(**project.backend.settings.model_dump() | changes)
-    return {check.name: check.fix for check in doctor.examine(settings, project.project_id, None) if check.fix}
+    return {check.name: check.fix for check in doctor.examine(settings, project.project_id, backend_url) if check.fix}
 
 
 def assert_only(found, name, *words):
@@ -59,6 +60,8 @@ def test_our_own_settings(project, tmp_path):
     for token in None, "0" * 40, "not.a.jwt":
         assert_only(faults(project, label_studio_api_key=token), "token", "LABEL_STUDIO_API_KEY")
     assert_only(faults(project, encoder=str(tmp_path)), "encoder", "SPANLOOP_ENCODER")
+    assert_only(faults(project, basic_auth_user=None, basic_auth_pass=None), "webhook", "cannot be checked")
+    assert_only(faults(project, "http://backend.invalid:9090"), REACH_US, "resolve", "--backend-url")
     elsewhere = faults(project, model_dir=tmp_path / "elsewhere")
     assert list(elsewhere) == ["worker", "backend"] and all("MODEL_DIR" in fix for fix in elsewhere.values())
 
@@ -116,6 +119,9 @@ def test_a_backend_that_is_down_or_has_another_login(site, tmp_path):
         found = faults(project)
         assert "BASIC_AUTH_PASS" in found[REACH_US] and "Authorization" in found["webhook"]
         assert faults(project.connect()) == {}
+    with backend.start(LABEL_STUDIO_API_KEY="0" * 40)._running:
+        project.wait(lambda status: status.phase == FAILING)
+        assert_only(faults(project), "backend", "LABEL_STUDIO_API_KEY")
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from spanloop.launch.logins import ensure_logins
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.text.spans import Span
-from tests.corpus import sentences
+from tests.corpus import SMALL_ENCODER, sentences
 from tests.live.browser import browser_page, served_by, start_labelling
 from tests.live.harness import eventually
 
@@ -108,4 +108,5 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
         resumed = eventually(lambda: (now := status())["phase"] == "idle" and now)
         kept = "labelled", "edits", "model_version", "trained_on", "experts", "picked_by", "queue", "problems"
         assert [resumed[name] for name in kept] == [after[name] for name in kept]
+        assert "ok    token" in spanloop("doctor", env=env | {"SPANLOOP_ENCODER": SMALL_ENCODER}).stdout
         assert "How good is it?" in httpx.get(again["Dashboard"], trust_env=False).text

@@ -58,9 +58,10 @@ def split_labels(labels: str) -> list[str]:
 
 
 def read_settings(**overrides: Any) -> "Settings":
+    from spanloop.launch.logins import with_local_studio
     from spanloop.settings import Settings
 
-    return Settings.read(**overrides)
+    return with_local_studio(Settings.read(**overrides))
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -45,7 +45,7 @@ def review(
 def _of_file(file: Path, reading: ReadOptions, studio_id: int | None, settings: "Settings") -> Iterator[str]:
     from spanloop.formats.documents import read_documents
     from spanloop.quality.assessment import Assessment
-    from spanloop.quality.evidence import Answer, Unlabelled
+    from spanloop.quality.evidence import FOLDS, Answer, Unlabelled
     from spanloop.taggers.features import CHUNK_CHARACTERS, chunks, shared_featurizer
     from spanloop.text.spans import Example
 
@@ -56,6 +56,8 @@ def _of_file(file: Path, reading: ReadOptions, studio_id: int | None, settings: 
     )
     if not labels:
         raise SpanloopError(f'{file} has no spans to review. Give CoNLL, or JSONL with a "spans" list on each line.')
+    if len({documents[index].text for index in labelled}) < FOLDS:
+        say(f"With under {FOLDS} labelled texts a model can dispute little. Split long ones into paragraphs.")
     rest = (index for index, one in enumerate(documents) if one.spans is None)
     unlabelled = next(chunks(rest, lambda index: len(documents[index].text)), [])
     answers = [

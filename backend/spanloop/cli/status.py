@@ -49,7 +49,7 @@ def _rows(found: "Status") -> Iterator[tuple[str, str]]:
     if found.fine_tuning:
         yield "Tuning", f"the last fine-tuned model {found.fine_tuning}"
     yield from _quality(found)
-    yield "Advice", f"{wording.verdict(found)} {wording.advice(found)}"
+    yield "Advice", f"{wording.verdict(found.advice)} {wording.advice(found)}"
     weights = ", ".join(f"{name} {weight:.0%}" for name, weight in found.experts.items())
     yield "Experts", f"{weights} ({found.forecaster}, {found.rounds} rounds rewarded)"
     yield "Choosing", wording.choosing(found)
@@ -80,11 +80,13 @@ def _quality(found: "Status") -> Iterator[tuple[str, str]]:
         return "", f"{name}: F1 {f1}, precision {precision}, recall {recall}"
 
     if not (quality := found.quality):
-        yield "Quality", wording.NO_ESTIMATE
+        yield "Quality", wording.no_estimate(found)
         return
     yield "Quality", f"estimated at {found.assessed:,} tasks, with 90% intervals"
-    yield scores("new text", quality.new_text)
-    yield from (scores(f"  {label}", known) for label, known in quality.new_text.labels.items())
-    if found.labelled < found.tasks:
-        yield scores("unlabelled tasks", quality.unlabelled)
+    groups = {"new text": quality.new_text} | (
+        {"unlabelled tasks": quality.unlabelled} if found.labelled < found.tasks else {}
+    )
+    for name, group in groups.items():
+        yield scores(name, group)
+        yield from (scores(f"  {label}", known) for label, known in (group.labels if group else {}).items())
     yield "", wording.anchoring(found)

@@ -4,7 +4,11 @@ import secrets
 from pathlib import Path
 
 from dotenv import dotenv_values
+from pydantic import SecretStr
 
+from spanloop.settings import Settings
+
+FOLDER, _ADDRESS = "label-studio", "address.txt"
 USERNAME = "admin@example.com"
 
 
@@ -25,3 +29,17 @@ def ensure_logins(path: Path) -> dict[str, str]:
         draft.write_text("".join(f"{name}={value}\n" for name, value in values.items()), encoding="utf-8")
         draft.replace(path)
     return {name: value or "" for name, value in dotenv_values(path).items()}
+
+
+def remember_address(settings: Settings, url: str) -> None:
+    (settings.model_dir / FOLDER / _ADDRESS).write_text(url, encoding="utf-8")
+
+
+def with_local_studio(settings: Settings) -> Settings:
+    """Unless another is named, the Label Studio that `spanloop start` last ran on this MODEL_DIR."""
+    folder = settings.model_dir / FOLDER
+    if settings.label_studio_url or settings.label_studio_api_key or not (folder / _ADDRESS).is_file():
+        return settings
+    token = SecretStr(ensure_logins(folder / "logins.env")["LABEL_STUDIO_API_KEY"])
+    url = (folder / _ADDRESS).read_text(encoding="utf-8")
+    return settings.model_copy(update={"label_studio_url": url, "label_studio_api_key": token})

@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
-from pydantic import SecretStr
-
 from spanloop.errors import SpanloopError
 from spanloop.launch.children import Child, free_port, run_backend, run_studio
-from spanloop.launch.logins import ensure_logins
+from spanloop.launch.logins import FOLDER, ensure_logins, remember_address, with_local_studio
 from spanloop.launch.new_project import ProjectPlan, ensure_project
 from spanloop.learning.learner import check_methods
 from spanloop.service.connection import connect
@@ -30,19 +28,17 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
     """`ports` are those preferred for Label Studio and the backend. `say` tells of progress, `announce` the login."""
     check_methods(settings)
     check_folder_is_free(settings)
-    folder = settings.folder("label-studio")
+    folder = settings.folder(FOLDER)
     resuming = any(folder.iterdir())
     logins = ensure_logins(folder / "logins.env")
     studio_port, backend_port = map(free_port, ports)
     if backend_port == studio_port:
         backend_port = free_port()
-    local = {
-        "label_studio_url": f"http://127.0.0.1:{studio_port}",
-        "label_studio_api_key": SecretStr(logins["LABEL_STUDIO_API_KEY"]),
-    }
+    remember_address(settings, f"http://127.0.0.1:{studio_port}")
     # A line for each refit would scroll the login away.
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "WARNING"}
-    settings = settings.model_copy(update=local | quiet)
+    unnamed = dict.fromkeys(["label_studio_url", "label_studio_api_key"])
+    settings = with_local_studio(settings.model_copy(update=unnamed | quiet))
     for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
 

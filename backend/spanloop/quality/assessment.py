@@ -8,15 +8,12 @@ import numpy as np
 
 from spanloop.quality import review, stopping
 from spanloop.quality.estimate import Estimate, estimate
-from spanloop.quality.evidence import Answer, Unlabelled, on_offer, out_of_fold
+from spanloop.quality.evidence import REFITTED, Answer, Unlabelled, on_offer, out_of_fold
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.readings import Prelabels, Reading
 from spanloop.text.spans import Example, Span
-
-# Quick enough to fit six times over. The default tagger stands in for any other.
-_REFITTED = catalog.DEFAULT, "crfsuite"
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,8 @@ class Assessment:
 
     def advice(self, tasks: int, remaining: int) -> stopping.Advice | None:
         """None with too little data. A task may hold several of the texts."""
-        if not stopping.can_advise(tasks, self._examples):
+        complete = [answer.example for answer in self.answers if answer.complete]
+        if not stopping.can_advise(min(tasks, len(complete)), complete):
             return None
         halfway = self._spans(self._read_after(len(self._examples) // 2))
         today = self._predicted if self._refits_served else self._read_after(len(self._examples))
@@ -61,7 +59,7 @@ class Assessment:
 
     @property
     def _refits_served(self) -> bool:
-        return self.served is None or catalog.name_of(self.served) in _REFITTED
+        return self.served is None or catalog.name_of(self.served) in REFITTED
 
     @cached_property
     def _tagger(self) -> Tagger:

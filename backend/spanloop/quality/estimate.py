@@ -52,7 +52,6 @@ class Quality(Scores):
 class Estimate(BaseModel):
     new_text: Quality  # texts like the project's, that the model has not learned
     unlabelled: Quality | None  # the rest of the pool, which grows easier as its hard texts are picked
-    audits: int  # the answers that no expert picked
     inflation: Interval | None  # the F1 that showing the pre-labels would add, if enough audits hid them
 
 
@@ -74,27 +73,30 @@ def estimate(
     trials, counts = [], []
     for place, (answer, later) in enumerate(zip(answers, held_out, strict=True)):
         earlier = answer.prelabels if place >= _EARLY * len(answers) else None
-        if marks := [Marks.of(answer.example, one, labels) for one in (earlier, later) if one]:
-            trials.append(_Trial(marks[0], answer.picked, bool(answer.prelabels) and not answer.blind, answer.blind))
+        if marks := [Marks.of(answer.example, one, labels) for one in (earlier, later) if one and answer.complete]:
+            trials.append(_Trial(marks[0], answer.picked, answer.shown, answer.blind))
             counts.append(marks[-1].counts(len(labels)))
     if len(trials) < MIN_TEXTS or (spans := np.sum(counts, axis=0)[::2].sum(axis=0)).sum() < MIN_SPANS:
         return None
-    # The Bayesian bootstrap. Half a count of each kind keeps a short run with no errors from passing for certainty.
-    weights = rng.gamma(1 / DISPERSION, DISPERSION, (DRAWS, len(counts)))
-    labelled = np.tensordot(weights * len(answers) / len(counts), counts, 1)
-    labelled += rng.gamma(0.5 / len(labels), size=labelled.shape)
-    trials = trials[-_LATEST:]
-    compared = sum(trial.blind for trial in trials) >= MIN_BLIND
+    labelled, trials = _resampled(np.array(counts), rng) * len(answers) / len(counts), trials[-_LATEST:]
+    compared = bool(pool) and sum(trial.blind for trial in trials) >= MIN_BLIND
     rest, anchored = _expected_counts(trials, compared, pool, labels, rng) if pool else np.zeros((2, *labelled.shape))
+    if compared:
+        # As many errors a span are taken to have been accepted in the answers as would be in the pool.
+        accepted = np.mean([answer.shown for answer in answers]) * labelled[:, :2].sum() / max(1, rest[:, :2].sum())
+        labelled = (labelled + accepted * (rest - anchored)).clip(0)
     known = dict(zip(labels, spans >= MIN_LABEL_SPANS, strict=True))
     if not (new_text := _quality(labelled + rest, known)):
         return None
-    return Estimate(
-        new_text=new_text,
-        unlabelled=_quality(rest, known),
-        audits=sum(not answer.picked for answer in answers),
-        inflation=Interval.of(_f1(anchored.sum(axis=2)) - _f1(rest.sum(axis=2))) if compared and pool else None,
-    )
+    inflation = Interval.of(_f1(anchored.sum(axis=2)) - _f1(rest.sum(axis=2))) if compared else None
+    return Estimate(new_text=new_text, unlabelled=_quality(rest, known), inflation=inflation)
+
+
+def _resampled(counts: Doubles, rng: np.random.Generator) -> Doubles:
+    """The texts' sum, by the Bayesian bootstrap. Half a count more keeps a short run of no errors from seeming sure."""
+    groups = np.array([counts[first::_LATEST].sum(axis=0) for first in range(min(_LATEST, len(counts)))])
+    sums = np.tensordot(rng.gamma(1 / DISPERSION, DISPERSION, (DRAWS, len(groups))), groups, 1)
+    return sums + rng.gamma(0.5 / counts.shape[-1], size=sums.shape)
 
 
 def _expected_counts(

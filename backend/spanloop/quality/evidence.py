@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.readings import Prelabels, Reading
 from spanloop.text.spans import Example, Span
 
 FOLDS = 5
+# Quick enough to fit six times over. The default tagger stands in for any other.
+REFITTED = catalog.DEFAULT, "crfsuite"
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,9 @@ class Answer:
     # Made before the answer was known, by the kind of model that serves today.
     prelabels: Prelabels | None = None
     picked: bool = False  # by an expert, and so harder than a random text
-    blind: bool = False  # the pre-labels were not shown
+    shown: bool = False  # its annotator started from pre-labels
+    blind: bool = False  # they were hidden, for an audit
+    complete: bool = True  # all of today's labels were on offer
     others: Sequence[Sequence[Span]] = ()  # other annotations of the text
 
 
@@ -39,8 +44,10 @@ def out_of_fold(
     folds = {text: place % FOLDS for place, text in enumerate(dict.fromkeys(example.text for example in examples))}
     readings: dict[str, Reading] = {}
     for fold in sorted(set(folds.values())):
-        tagger.learn((example for example in (*examples, *also) if folds.get(example.text) != fold), labels)
         held_out = [text for text, own in folds.items() if own == fold]
+        # A passage would give its document away, and the reverse.
+        apart = [one for one in also if not any(one.text in text or text in one.text for text in held_out)]
+        tagger.learn([*(example for example in examples if folds[example.text] != fold), *apart], labels)
         readings.update(zip(held_out, tagger.read(held_out), strict=True) if tagger.trained else ())
         tagger.on_progress(fold + 1, FOLDS)
     return [readings.get(example.text) for example in examples]

@@ -12,9 +12,11 @@ from spanloop.quality.evidence import Answer, on_offer
 from spanloop.quality.phrases import UNMARKED, Phrases
 from spanloop.taggers.readings import ChainTags, Prelabels, Reading
 from spanloop.text.spans import Example, Span
+from spanloop.text.tags import EdgeScheme
 from spanloop.text.words import Offsets, find_words, words_touched
 
 SPOT_CHECKS = 10
+LIKELY = 5.0  # most findings with a lower score are the model's own errors
 # In log-odds. A span can be overlooked in one way and given a wrong label in few, but drawn in a wrong place in very
 # many, so each of those is far less likely. They are also what a model most often gets wrong itself.
 _MISPLACING = 8.0
@@ -144,13 +146,13 @@ def _support(
     if not (touched := list(words_touched([*annotated, *suggested], words))):
         return 0.0
     place = slice(min(first for _, first, _ in touched), max(stop for _, _, stop in touched))
-    if isinstance(tags := reading.tags, ChainTags):
+    if isinstance(tags := reading.tags, ChainTags) and isinstance(tags.scheme, EdgeScheme):
         scores = tags.emissions[place].clip(-1e3)
         old, new = (
             scores[range(len(scores)), tags.scheme.tags(spans, words[place])] for spans in (annotated, suggested)
         )
         return float(np.clip((new - old).mean(), -_SUREST, _SUREST))
-    # Of nested spans, it is known only how sure the model is of its own reading.
+    # Of nested spans and of other taggers, it is known only how sure the model is of its own reading.
     sides = [
         predicted.issuperset(one) and predicted.isdisjoint(other)
         for one, other in ((suggested, annotated), (annotated, suggested))

@@ -57,7 +57,7 @@ class _Views:
             if not (kept := self._kept.get(project.tag)):
                 with self._store.begin() as db:
                     plots = read_report(db, project).plots
-                view = _View(status_of(self._store, project), plots)
+                view = _View(status_of(self._store, project, read_texts=False), plots)
                 kept = self._kept[project.tag] = began + _REST * (time.monotonic() - began), view
         now = {"phase": phase_of(self._store, project), "progress": progress_of(self._store, project)}
         return _View(kept[1].status.model_copy(update=now), kept[1].plots)
@@ -80,8 +80,10 @@ def dashboard(backend: Backend) -> Blueprint:
 
     @pages.get("/")
     def projects() -> str:
-        statuses = [views.of(project).status for _, project in sorted(store.projects().items())]
-        return render_template("projects.html", statuses=statuses, root="./")
+        found = [project for _, project in sorted(store.projects().items())]
+        with store.begin() as db:
+            cards = [(one, phase_of(store, one), progress_of(store, one), read_report(db, one)) for one in found]
+        return render_template("projects.html", cards=cards, root="./")
 
     @pages.get("/projects/<int:number>")
     def project(number: int) -> str:

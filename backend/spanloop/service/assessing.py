@@ -42,7 +42,8 @@ class ProjectAssessment:
         # First, since the folder is soon replaced.
         served = catalog.load(folder, self.settings) if (folder := store.served_model(project)) else None
         with store.begin() as db:
-            answers, also = list(_answers(db, project)), passages.shared_examples(db, project)
+            also = passages.shared_examples(db, project)
+            answers = list(_answers(db, project, also))
             self._remaining = db.query(Task.id).filter_by(project_id=project.id, in_pool=True).count()
         sample = list(self._sample())
         self._answered, self._sampled = [place for place, _ in answers], [place for place, _ in sample]
@@ -90,7 +91,7 @@ def _parts(labeling: Labeling, whole: Example, marked: Sequence[str] | None = No
         start += len(part.text) + len(TEXT_BREAK)
 
 
-def _answers(db: Session, project: Project) -> Iterator[tuple[_Place, Answer]]:
+def _answers(db: Session, project: Project, also: Sequence[Example]) -> Iterator[tuple[_Place, Answer]]:
     """Oldest first."""
     found, labeling = history.answers(db, project.id), project.labeling
     picks, others = history.picks(db, project.id, found), defaultdict(list)
@@ -102,7 +103,8 @@ def _answers(db: Session, project: Project) -> Iterator[tuple[_Place, Answer]]:
     log = {row.id: row for row in db.scalars(ours.where(Prelabel.project_id == project.id))}
     for task, whole in sorted(history.examples(db, project, found).items(), key=lambda pair: found[pair[0]].updated_at):
         answer, entry = found[task], log.get(found[task].prelabel_id or 0)
-        entry = entry if entry and _tells_of_today(entry, whole, project) else None
+        if not (entry and _tells_of_today(entry, whole, project)) or any(one.text in whole.text for one in also):
+            entry = None  # a document's pre-labels hold the answers of its passages
         for start, part in _parts(labeling, whole, answer.sources):
             first = len(split_words(whole.text[:start]))
             words = slice(first, first + len(split_words(part.text)))
@@ -117,7 +119,9 @@ def _answers(db: Session, project: Project) -> Iterator[tuple[_Place, Answer]]:
                     part,
                     Prelabels(_inside(entry.spans, start, part), entry.doubt[words]) if entry else None,
                     picked=task in picks and picks[task].picked_by != AUDIT,
-                    blind=answer.blind and entry is not None,
+                    shown=answer.prelabel_id is not None and not answer.blind,
+                    blind=answer.blind,
+                    complete=set(answer.labels) >= set(labeling.labels),
                     others=readings,
                 ),
             )

@@ -14,7 +14,7 @@ from spanloop.formats.labeling import parse_config
 from spanloop.service.connection import USUAL_URL, find_ours, reports_our_version
 from spanloop.service.job_process import worker_is_running
 from spanloop.service.store import Store
-from spanloop.service.tables import Task
+from spanloop.service.tables import FAILING, Task
 from spanloop.settings import Settings, is_loopback
 from spanloop.studio import wiring
 from spanloop.studio.client import Studio, StudioError
@@ -23,6 +23,7 @@ from spanloop.taggers.features import local_encoder
 
 _LEAST_BYTES = 500 * 10**6
 _PATIENCE_SECONDS = 20
+_REACH_US = "Label Studio reaches Spanloop"
 _LOCALHOST = (
     "Inside a container, localhost is the container itself. Use the other service's name, or host.docker.internal "
     "for the machine that it runs on."
@@ -107,6 +108,7 @@ class _Visit:
         self._store, self._studio, self._remote = store, studio, remote
         self._project = store.find(remote.id, remote.created)
         self._connect = f"Run `spanloop connect --project {remote.id}`"
+        self._moved = f"{self._connect} with --backend-url, and the address that Label Studio sees."
 
     def checks(self, backend_url: str | None) -> Iterator[tuple[str, str | None]]:
         remote, backends = self._remote, self._studio.backends(self._remote.id)  # Label Studio tries each just now
@@ -114,14 +116,18 @@ class _Visit:
         ours = self._project and find_ours(self._project, backends)
         ours = ours or next((one for one in backends if one.title == wiring.TITLE or one.url == backend_url), None)
         url = backend_url or (ours.url if ours else USUAL_URL)
-        blocked = {guard: wiring.is_blocked(self._studio, remote.id, url, guard) for guard in wiring.GUARDS}
+        try:
+            blocked = {guard: wiring.is_blocked(self._studio, remote.id, url, guard) for guard in wiring.GUARDS}
+        except StudioError as error:  # it cannot resolve the name
+            yield _REACH_US, f"{error}. {self._moved}"
+            return
         yield from ((guard, wiring.guard_advice(url, guard) if blocked[guard] else None) for guard in blocked)
         if not ours:
             yield "backend", f"The project does not list this backend. {self._connect}."
             return
         yield "backend", self._backend(ours, backends[0])
         if not blocked["ML_BLOCK_LOCAL_IP"]:
-            yield "Label Studio reaches Spanloop", self._reach(ours)
+            yield _REACH_US, self._reach(ours)
         yield "webhook", self._webhook(ours)
         sampling = f"It is {remote.sampling!r}, so Spanloop's order is ignored. {self._connect}."
         yield "sampling mode", None if remote.sampling == wiring.SAMPLING else sampling
@@ -142,12 +148,13 @@ class _Visit:
     def _backend(self, ours: StudioBackend, first: StudioBackend) -> str | None:
         if first is not ours:
             return f"Label Studio asks only its first backend, {first.url}. Remove that under Settings > Model."
+        if self._project and self._project.phase == FAILING and worker_is_running(self._store.settings):
+            return f"Its worker fails. It reads its settings only when it starts. {self._project.error}"
         if ours.state == "CO" and not (self._project and reports_our_version(self._project, ours)):
             return f"The one at {ours.url} does not use {self._store.settings.model_dir}. Set MODEL_DIR as it has it."
         return None
 
     def _reach(self, ours: StudioBackend) -> str | None:
-        moved = f"{self._connect} with --backend-url, and the address that Label Studio sees."
         if ours.state == "ER" and (ours.error_message or "").startswith("401"):
             return f"Its login is refused. {self._connect} with the backend's BASIC_AUTH_USER and BASIC_AUTH_PASS."
         if ours.state == "ER":
@@ -156,8 +163,8 @@ class _Visit:
             return None
         if _is_local(ours.url) and _answers(ours.url):
             listen = "The backend then needs --host 0.0.0.0, BASIC_AUTH_USER and BASIC_AUTH_PASS."
-            return f"{ours.url} answers here, but not to Label Studio. {_LOCALHOST} {listen} {moved}"
-        return f"It gets no answer from {ours.url}. Start `spanloop serve` there. Is it elsewhere? {moved}"
+            return f"{ours.url} answers here, but not to Label Studio. {_LOCALHOST} {listen} {self._moved}"
+        return f"It gets no answer from {ours.url}. Start `spanloop serve` there. Is it elsewhere? {self._moved}"
 
     def _webhook(self, ours: StudioBackend) -> str | None:
         webhooks = self._studio.webhooks(self._remote.id, ours)
@@ -166,6 +173,8 @@ class _Visit:
         if not (sent := [one for one in webhooks if one.is_active and one.send_payload and one.send_for_all_actions]):
             return f"It is off, or leaves out some actions or their payload. {self._connect}."
         login = wiring.webhook_headers(self._store.settings.credentials)
+        if ours.auth_method == "BASIC_AUTH" and not login:
+            return "Its login cannot be checked. Set BASIC_AUTH_USER and BASIC_AUTH_PASS as the backend has them."
         if not any(login.items() <= one.headers.items() for one in sent):
             return f"Its Authorization header is not the backend's login. {self._connect}."
         return None

@@ -52,7 +52,7 @@ class ProjectLoop:
         self._verified = False  # that this Label Studio holds the project we know by that number
         self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
-        self._tasks = self._listed = 0  # in Label Studio, and gone through by the running sync
+        self.tasks = self._listed = 0  # in Label Studio, and gone through by the running sync
         self._shown_progress: float | None = None
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
@@ -86,7 +86,7 @@ class ProjectLoop:
     @property
     def resting(self) -> bool:
         """It has caught up, and so its examples and its working set are encoded."""
-        return self._verified and not self._jobs and not self._models.training
+        return self._verified and not self._jobs
 
     def close(self) -> None:
         self._models.close()
@@ -126,7 +126,7 @@ class ProjectLoop:
             raise SpanloopError(
                 f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
             )
-        self._tasks = remote.task_number or 0
+        self.tasks = remote.task_number or 0
         if (remote.title or "") != project.title:
             self._store.update(self._id, title=remote.title or "")
         if remote.label_config != project.label_config:
@@ -195,9 +195,9 @@ class ProjectLoop:
     def _progress(self, phase: str) -> float | None:
         learner = self._learner
         if phase == ENCODING:
-            of_pool = len(learner.working_set.members) / max(1, self._tasks - len(learner.examples))
+            of_pool = len(learner.working_set.members) / max(1, self.tasks - len(learner.examples))
             return min(1, max(of_pool, learner.working_set.words / learner.settings.working_set_words))
-        return min(1, self._listed / max(1, self._tasks)) if phase == SYNCING and self._listed else None
+        return min(1, self._listed / max(1, self.tasks)) if phase == SYNCING and self._listed else None
 
     def _resting_phase(self) -> str:
         if not self._store.project(self._id).synced_until:

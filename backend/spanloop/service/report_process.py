@@ -8,6 +8,7 @@ from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.picks import settled_rounds
 from spanloop.quality import plots
 from spanloop.quality.choosing import weights_over_time
+from spanloop.quality.review import LIKELY
 from spanloop.service import history
 from spanloop.service.assessing import ProjectAssessment
 from spanloop.service.fit_process import end_with_parent
@@ -20,12 +21,12 @@ from spanloop.strategies import expert_names
 _KEPT_SUSPECTS, _KEPT_SPOT_CHECKS, _CURVE_POINTS = 20, 5, 200
 
 
-def write_report(store: Store, project: Project) -> None:
+def write_report(store: Store, project: Project, stamp: str) -> None:
     with store.begin() as db:
         last, annotated, picks = read_report(db, project), stamps(db, project), history.picks(db, project.id)
     assessment = ProjectAssessment(store, project)
     report = Report(labelled=assessment.tasks, estimate=assessment.whole.estimate(), advice=assessment.advice())
-    suspects = assessment.suspects()
+    suspects = [finding for finding in assessment.suspects() if finding.score >= LIKELY]
     report.suspected_tasks = len({finding.key for finding in suspects})
     report.findings = suspects[:_KEPT_SUSPECTS] + assessment.spot_checks()[:_KEPT_SPOT_CHECKS]
 
@@ -46,10 +47,10 @@ def write_report(store: Store, project: Project) -> None:
         }
         if (now := db.get(Project, project.id)) and now.tag == project.tag:  # else it was purged meanwhile
             body = report.model_dump(mode="json")
-            db.merge(StoredReport(project_id=project.id, model_version=project.model_version, body=body))
+            db.merge(StoredReport(project_id=project.id, stamp=stamp, body=body))
 
 
 if __name__ == "__main__":
     end_with_parent()
     opened = Store(Settings.read())
-    write_report(opened, opened.project(int(sys.argv[1])))
+    write_report(opened, opened.project(int(sys.argv[1])), sys.argv[2])

@@ -76,7 +76,7 @@ def find_projects(store: Store, studio_id: int | None) -> list[Project]:
     return [projects[studio_id]]
 
 
-def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation], tagger: str) -> Iterator[str]:
+def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation]) -> Iterator[str]:
     """People's work that the model cannot use as it is."""
     labeling = project.labeling
     yield from (f"The tag {reason}, so it is left alone." for reason in labeling.ignored)
@@ -87,9 +87,6 @@ def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation],
             f"{sum(misplaced.values())} span(s), such as in task {min(misplaced)}, do not lie within their text. "
             "Only the part that does is learned."
         )
-    yield from caveats(
-        {f"task {key}": example for key, example in history.examples(db, project, answers).items()}, tagger
-    )
     answered = history.task_ids_with(Kind.ANSWER, project.id)
     if outdated := set(db.scalars(answered)) - answers.keys():
         yield (
@@ -124,7 +121,8 @@ def progress_of(store: Store, project: Project) -> float | None:
     return project.progress if phase_of(store, project) == project.phase else None
 
 
-def status_of(store: Store, project: Project) -> Status:
+def status_of(store: Store, project: Project, read_texts: bool = True) -> Status:
+    """Without `read_texts` it is quicker, and does not tell of spans that the tagger cannot learn as they are."""
     settings = store.settings.for_project(project.applied_settings or project.params)
     experts = expert_names(settings)
     with store.begin() as db:
@@ -140,7 +138,9 @@ def status_of(store: Store, project: Project) -> Status:
         groups = db.execute(faults.group_by(Task.problem)).all()
         problems = [project.error, project.notice]
         problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups if fault]
-        problems += _unlearned(db, project, answers, settings.tagger)
+        problems += _unlearned(db, project, answers)
+        examples = history.examples(db, project, answers) if read_texts else {}
+        problems += caveats({f"task {key}": example for key, example in examples.items()}, settings.tagger)
         return Status(
             project=project.studio_id,
             title=project.title,

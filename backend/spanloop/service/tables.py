@@ -221,7 +221,7 @@ class StoredReport(Table):
     __tablename__ = "reports"
 
     project_id: Mapped[int] = _project_key()
-    model_version: Mapped[str]
+    stamp: Mapped[str]  # of the model and the pool that it is about
     body: Mapped[dict[str, Any]]
 
 

@@ -4,13 +4,12 @@ from spanloop.learning.picks import AUDIT, FIRST_BATCH
 from spanloop.quality import estimate, stopping
 from spanloop.quality.choosing import Effort
 from spanloop.quality.estimate import Interval
+from spanloop.quality.evidence import REFITTED
+from spanloop.quality.stopping import Advice
 from spanloop.service.status import Status
 from spanloop.service.tables import RESERVE
 
-NO_ESTIMATE = (
-    f"Too little data for an estimate. It takes at least {estimate.MIN_TEXTS} tasks and {estimate.MIN_SPANS} spans, "
-    "and more if the model often errs."
-)
+_UNASSESSED = "No assessment has finished yet. It runs in the background, while the backend has nothing else to do."
 _REASONS = {
     AUDIT: "Drawn at random, to measure the model",
     FIRST_BATCH: "Part of a varied start",
@@ -33,10 +32,20 @@ def figure(interval: Interval) -> str:
     return f"{100 * interval.value:.1f} ({100 * interval.low:.1f} to {100 * interval.high:.1f})"
 
 
+def no_estimate(status: Status) -> str:
+    if status.labelled >= estimate.MIN_TEXTS and not status.assessed:
+        return _UNASSESSED
+    which = "" if status.tagger in REFITTED else " that this tagger pre-labelled"
+    return (
+        f"Too little data for an estimate. It takes at least {estimate.MIN_TEXTS} tasks{which}, with "
+        f"{estimate.MIN_SPANS} spans and with today's labels on offer, and more if the model often errs."
+    )
+
+
 def anchoring(status: Status) -> str:
     if status.quality and (inflation := status.quality.inflation):
         return (
-            "These figures rest on the audit tasks that were shown without pre-labels. "
+            "These figures are corrected by the audit tasks that were shown without pre-labels. "
             f"Showing pre-labels would add {figure(inflation)} points of F1, through errors that annotators accept."
         )
     remedy = (
@@ -48,18 +57,26 @@ def anchoring(status: Status) -> str:
     return f"Annotators who accept wrong pre-labels make these figures too high. {remedy}"
 
 
-def verdict(status: Status) -> str:
-    return "Too early to say." if not status.advice else "You can stop." if status.advice.stop else "Keep labelling."
+def verdict(advice: Advice | None) -> str:
+    return "Too early to say." if not advice else "You can stop." if advice.stop else "Keep labelling."
 
 
 def advice(status: Status) -> str:
+    if status.labelled >= stopping.MIN_TASKS and not status.assessed:
+        return _UNASSESSED
     if not (found := status.advice):
-        return f"Advice takes at least {stopping.MIN_TASKS} tasks and {stopping.MIN_SPANS} spans."
+        return (
+            f"Advice takes at least {stopping.MIN_TASKS} tasks and {stopping.MIN_SPANS} spans with today's labels "
+            "on offer, and a model that finds spans in the other tasks."
+        )
     if not found.tasks:
         return "No task is left."
     gain = f"about {100 * found.gain:.1f}" if found.gain >= 0.001 else "less than 0.1"
+    doubled = f", and twice the labels {100 * found.gain_if_doubled:.1f}" * (
+        found.gain_if_doubled >= found.gain + 0.005
+    )
     return (
-        f"{found.tasks} more tasks should add {gain} points of F1. "
+        f"{found.tasks} more tasks should add {gain} points of F1{doubled}. "
         f"The later half of the labelling changed {found.change:.1%} of the spans in unlabelled tasks."
     )
 
@@ -71,7 +88,7 @@ def choosing(status: Status) -> str:
     return (
         f"{answer}: chosen tasks needed {ratio.value:.1f} times as many corrections per word as random ones "
         f"({ratio.low:.1f} to {ratio.high:.1f}). Corrections are what the model learns from."
-    )
+    ) + " Blind audits have no accepted errors, so the true ratio may be higher." * status.blind_audits
 
 
 def effort(found: Effort) -> tuple[str, str, str]:

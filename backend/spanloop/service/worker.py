@@ -54,7 +54,7 @@ def run(store: Store, studio: Studio, woken: threading.Event) -> None:
             with store.begin() as db:
                 hints = db.scalars(select(Hint).filter_by(project_id=project_id).limit(_HINTS_AT_ONCE)).all()
             rest = min(rest, loop.turn(hints))
-        reporter.poll([project for project in projects if loops[project.id].resting])
+        reporter.poll((project, loops[project.id].tasks) for project in projects if loops[project.id].resting)
         woken.wait(rest)
 
 

@@ -38,6 +38,7 @@ class StudioBackend(BaseModel):
     model_version: str | None
     state: str = ""  # as Label Studio found it just now: CO for connected, DI for unreachable, ER if /setup failed
     error_message: str | None = None
+    auth_method: str | None = None
 
     @property
     def webhook_url(self) -> str:

@@ -41,8 +41,8 @@ def is_spoken(text: str, words: Offsets) -> NDArray[np.bool_]:
 
 def words_touched(spans: Sequence[Span], words: Offsets) -> Iterator[tuple[Span, int, int]]:
     """Each span that touches a word, with the index of its first word and of the one after its last."""
-    firsts = words[:, 1].searchsorted([span.start for span in spans], "right").tolist()
-    stops = words[:, 0].searchsorted([span.end for span in spans]).tolist()
+    firsts = words[:, 1].searchsorted(np.array([span.start for span in spans], words.dtype), "right").tolist()
+    stops = words[:, 0].searchsorted(np.array([span.end for span in spans], words.dtype)).tolist()
     return ((span, first, stop) for span, first, stop in zip(spans, firsts, stops, strict=True) if first < stop)
 
 

@@ -139,7 +139,7 @@ def upgrade() -> None:
     op.create_table(
         "reports",
         sa.Column("project_id", sa.Integer(), nullable=False),
-        sa.Column("model_version", sa.String(), nullable=False),
+        sa.Column("stamp", sa.String(), nullable=False),
         sa.Column("body", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"]),
         sa.PrimaryKeyConstraint("project_id"),
