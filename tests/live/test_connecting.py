@@ -1,5 +1,6 @@
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -62,6 +63,10 @@ def test_adding_the_url_is_enough_and_a_later_choice_is_respected(site, backend)
     project.call("PATCH", body={"sampling": "Uniform sampling"})
     project.wait(lambda status: "spanloop connect" in str(status.problems))
     assert project.studio.project(project.project_id).sampling == "Uniform sampling"
+    # Each sync makes Label Studio call /setup, which must not ask for the next sync.
+    synced = project.settle() and project.stored.synced_until
+    time.sleep(2)
+    assert project.stored.synced_until == synced
 
 
 def test_another_model_version_is_left_alone_until_connect(site, backend, spanloop):

@@ -61,7 +61,7 @@ def test_from_no_project_to_a_corrected_label(site, backend, tmp_path, spanloop)
         project.answer(disputed, project.truth[disputed].spans[1:])
         project.answer(disputed)
         project.answer_some(58)
-        status = project.wait(lambda status: status.assessed == 60)
+        status = project.wait(lambda status: status.assessed == 60, 300)  # it gets only idle CPU time
         expect(page.locator("#quality")).to_contain_text("at 60 tasks", timeout=20_000)
         expect(page.get_by_role("link", name="Open in Label Studio")).to_be_focused()
         expect(page.get_by_label("A text to tag")).to_have_value(typed)
@@ -112,7 +112,7 @@ def test_from_no_project_to_a_corrected_label(site, backend, tmp_path, spanloop)
     project.wait(lambda status: forgotten not in {one.task for one in status.suspects})
     assert project.status().advice.tasks == 60
     project.add(marked_up(200)[120:])
-    project.wait(lambda status: status.advice.tasks == 100)
+    project.wait(lambda status: status.advice.tasks == 100, 300)
     assert httpx.get(backend.url, trust_env=False).status_code == 401
 
 

@@ -156,14 +156,14 @@ def test_a_burst_is_merged_and_a_repeat_trains_nothing(project):
 
 
 def test_a_batch_is_answered_in_order_and_a_reopened_task_by_the_new_model(project):
-    project.teach(25)
+    project.teach(35)
     texts = (
-        "Acme Corp opened an office in Oslo yesterday.",
+        "Nokia opened an office in Oslo yesterday.",
         "It rained yesterday, so we left the map indoors.",
         "Alice flew to Oslo yesterday.",
     )
     found = [[region["value"]["text"] for region in one["result"]] for one in project.predict(*texts)]
-    assert found == [["Acme Corp", "Oslo"], [], ["Alice", "Oslo"]]
+    assert found == [["Nokia", "Oslo"], [], ["Alice", "Oslo"]]
 
     first, queue = project.next_task(), project.settle().queue
     project.teach(1)

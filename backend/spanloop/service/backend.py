@@ -21,7 +21,7 @@ from spanloop.service.job_process import JobProcess
 from spanloop.service.model_calls import WorkerEncoder, WorkerTagger
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
-from spanloop.service.tables import Hint, Project, QueuedTask, Topic
+from spanloop.service.tables import SYNCING, Hint, Project, QueuedTask, Topic
 from spanloop.settings import Settings, read_params
 from spanloop.strategies import expert_names
 from spanloop.studio.client import Studio, StudioTimeout
@@ -69,9 +69,13 @@ class Backend:
         except SpanloopError as error:
             raise SpanloopError(f"extra_params: {error}") from None
         project = self.project(studio_id, created, label_config)
+        # Label Studio also calls this whenever we list its backends, as a disconnect and each sync do.
+        if project.disconnecting:
+            return project.model_version
+        unwired = not project.active or (not project.queue_title and project.phase != SYNCING)
         if not project.active or params != project.params:
             self.store.update(project.id, active=True, missing_since=None, params=params)
-        if not project.queue_title or (label_config, params) != (project.label_config, project.params):
+        if unwired or (label_config, params) != (project.label_config, project.params):
             self.hint(project, Topic.PROJECT, [None])
         return project.model_version
 

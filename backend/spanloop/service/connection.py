@@ -45,7 +45,7 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
         raise SpanloopError(
             f"Project {studio_id} was never connected from {store.settings.model_dir}. Check MODEL_DIR."
         )
-    stopped = {"active": False, "queue_title": None, "notice": None, "error": None}
+    stopped = {"active": False, "missing_since": None, "queue_title": None, "notice": None, "error": None}
     store.update(project.id, **stopped)
     ours = find_ours(project, studio.backends(remote.id))
     wiring.unwire(studio, remote.id, ours, project.previous_settings or {})

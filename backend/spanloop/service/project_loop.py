@@ -21,7 +21,7 @@ from spanloop.service.models import Models
 from spanloop.service.queueing import Queue
 from spanloop.service.removal import suspend
 from spanloop.service.store import Store
-from spanloop.service.tables import FAILING, IDLE, TRAINING, Annotation, Hint, Project, Topic
+from spanloop.service.tables import FAILING, IDLE, SYNCING, TRAINING, Annotation, Hint, Project, Topic
 from spanloop.settings import PROJECT_SETTINGS
 from spanloop.strategies import find_experts
 from spanloop.studio.client import NoSuchProject, Studio
@@ -31,7 +31,8 @@ logger = logging.getLogger(__name__)
 _FIRST_RETRY_SECONDS = 0.5
 _FIT_POLL_SECONDS = 0.2
 # Jobs, most urgent first. Each is named by the phase that status shows.
-QUEUEING, SYNCING, ENCODING = _JOBS = "writing the queue", "syncing", "encoding"
+QUEUEING, ENCODING = "writing the queue", "encoding"
+_JOBS = QUEUEING, SYNCING, ENCODING
 
 
 class ProjectLoop:

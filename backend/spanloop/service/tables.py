@@ -31,7 +31,7 @@ from spanloop.text.spans import Span
 RESERVE = "reserve"
 
 # The phases of a project that others act on.
-IDLE, TRAINING, FAILING = "idle", "training", "waiting to retry"
+IDLE, SYNCING, TRAINING, FAILING = "idle", "syncing", "training", "waiting to retry"
 
 # An annotation's `text_hash` while its text is read anew, after a change of config that did not move its spans.
 CARRIED_OVER = ""
@@ -121,6 +121,10 @@ class Project(Table):
     error: Mapped[str | None]  # the worker's last failure, until it has caught up
     last_error: Mapped[str | None]  # the same, kept
     last_error_at: Mapped[float | None]
+
+    @property
+    def disconnecting(self) -> bool:
+        return not self.active and self.backend_id is not None and not self.missing_since
 
     @property
     def version_prefix(self) -> str:
