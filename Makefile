@@ -3,21 +3,26 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test quick-tests live-tests lint
+.PHONY: run test live-tests quick-tests slow-tests lint
 
 # For your own texts: make run ARGS="texts.txt --labels Drug,Dose"
 run: $(VENV)/.run
 	@exec $(BIN)/spanloop start $(ARGS)
 
-# Side by side, since the live tests mostly wait. They keep the priority: Label Studio's time limits are short.
+# Two at a time. The live tests keep the priority: Label Studio's time limits are short.
 test: $(VENV)/.test
-	@$(MAKE) --jobs=2 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests quick-tests
+	@$(MAKE) --jobs=2 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests quick-tests slow-tests
 
 quick-tests: $(VENV)/.test
 	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/python -m pytest --ignore tests/live $(ARGS)
 
+SLOW := tests/live/test_savings.py tests/live/test_start.py
+
 live-tests: $(VENV)/.test
-	$(BIN)/python -m pytest tests/live $(ARGS)
+	$(BIN)/python -m pytest tests/live $(addprefix --ignore=,$(SLOW)) $(ARGS)
+
+slow-tests: $(VENV)/.test
+	$(BIN)/python -m pytest $(SLOW) $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -135,9 +135,12 @@ def table(rows) -> str:
 
 
 def draw(folder: Path) -> None:
-    curves, figure = read_curves(folder), Figure(figsize=(14, 6), layout="constrained")
-    lines = {}
-    for axes, corpus in zip(figure.subplots(2, 5).flat, TUNED_ON | HELD_OUT, strict=True):
+    curves, lines = read_curves(folder), {}
+    corpora = [corpus for corpus in TUNED_ON | HELD_OUT if corpus in curves["spanloop"]]
+    rows = 1 + (len(corpora) > 5)
+    figure = Figure(figsize=(12, 1 + 3 * rows), layout="constrained")
+    for place, corpus in enumerate(corpora, 1):
+        axes = figure.add_subplot(rows, math.ceil(len(corpora) / rows), place)
         for colour, (system, name) in enumerate(_DRAWN.items()):
             if curve := curves[system].get(corpus):
                 [lines[name]] = axes.plot(curve.mean("words"), 100 * curve.mean("span_f1"), color=f"C{colour}")
