@@ -14,12 +14,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import typer
 
 from benchmarks.annotator import Annotator
@@ -52,21 +53,13 @@ class Session:
     from_queue: int = 0
     studio_seconds: list[float] = field(default_factory=list)
     model_seconds: list[float] = field(default_factory=list)
+    assessing: list[bool] = field(default_factory=list)
 
 
 def main(
-    corpus: Path,
-    tasks: int = 5000,
-    label: int = 250,
-    task_words: int = 0,
-    think: float = 0,
-    seed: int = 0,
-    watched: bool = True,
+    corpus: Path, tasks: int = 5000, label: int = 250, task_words: int = 0, think: float = 0, seed: int = 0
 ) -> None:
-    """--task-words joins sentences into tasks of that length. --think is the pause before each submit, in seconds.
-
-    With --no-watched no dashboard is open, and the project is never assessed.
-    """
+    """--task-words joins sentences into tasks of that length. --think is the pause before each submit, in seconds."""
     rng = np.random.default_rng(seed)
     distinct = list({document.text: document for document in read_documents(corpus)}.values())
     sentences = [distinct[index] for index in rng.permutation(len(distinct))]
@@ -83,7 +76,6 @@ def main(
         settings = Settings(
             label_studio_url=studio_child.url, label_studio_api_key=token, model_dir=folder / "data", seed=seed
         )
-        settings = settings if watched else settings.model_copy(update={"report_seconds": 10**6})
         studio, store = Studio(settings), Store(settings)
         plan = ProjectPlan(corpus.name, "benchmark", labels, [Document(document.text) for document in pool])
         project_id = ensure_project(studio, plan, lambda message: None)
@@ -100,8 +92,7 @@ def main(
         wait_for(lambda: len(status().queue) >= settings.batch, 0.2)
         first_batch, first_words = time.perf_counter() - began, encoded_words(settings)
         running.callback((done := threading.Event()).set)
-        if watched:
-            threading.Thread(target=watch, args=[f"{backend.url}/projects/{project_id}", done]).start()
+        threading.Thread(target=watch, args=[f"{backend.url}/projects/{project_id}", done]).start()
         session = annotate(studio, project_id, backend.url, proxy, pool, label, think)
         end, peak = status(), memory.bytes
         pool_words = sum(len(split_words(document.text)) for document in pool)
@@ -122,6 +113,13 @@ def watch(dashboard: str, done: threading.Event) -> None:
     with httpx.Client(trust_env=False) as http:
         while not done.wait(3):
             http.get(dashboard).raise_for_status()
+
+
+def is_assessing() -> bool:
+    children = psutil.Process().children(recursive=True)
+    with suppress(psutil.Error):
+        return any("spanloop.service.report_process" in child.cmdline() for child in children if child.nice() == 19)
+    return False
 
 
 def annotate(
@@ -153,6 +151,7 @@ def annotate(
             session.from_queue += any(row.model_version == TITLE for row in stored.predictions)
             session.answers.append(truth[task["data"]["text"]])
             time.sleep(think)
+            session.assessing.append(is_assessing())
             version, ours, began = served_version(), proxy.total, time.perf_counter()
             annotator.submit(task, list(session.answers[-1].spans))
             published = watcher.submit(next_model, version)
@@ -169,6 +168,9 @@ def report_times(session: Session, proxy: TimingProxy) -> None:
         "Label Studio's own submit + next task": session.studio_seconds,
         "submit to new model": session.model_seconds,
     }
+    for name, wanted in ("  of those, during an assessment", True), ("  and at other times", False):
+        if some := np.array(session.model_seconds)[np.array(session.assessing) == wanted].tolist():
+            rows[f"{name} ({len(some)})"] = some
     for name, seconds in (rows | proxy.seconds).items():
         median, high, worst = np.percentile(seconds, [50, 95, 100]) * 1000
         print(f"{name:38}{median:8.1f}{high:8.1f}{worst:8.1f}  {np.median(seconds) / unit:.3f}")
