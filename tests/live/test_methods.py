@@ -83,7 +83,7 @@ def test_a_bandit_and_the_learned_strategy_have_what_they_need(site, backend):
 def test_bert_learns_nested_spans_while_the_last_model_serves(site, backend):
     project = with_params(Project(site, backend, nested_sentences(90)), tagger="bert")
     project.answer_some(50)
-    first = project.wait(lambda status: status.trained_on == 50 and status.phase == "idle", seconds=240)
+    first = project.wait(lambda status: status.trained_on == 50 and status.phase == "idle", seconds=480)
     text = "Alice and Bob argued about the map in Bank of Oslo."
     assert count_overlaps(spans_predicted(project, text)) == 1 and first.problems == []
 

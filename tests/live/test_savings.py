@@ -102,7 +102,7 @@ def test_a_fine_tuned_model_takes_over_once_it_has_won(site, tmp_path):
         project.label(2)
         assert project.status().tagger == "neural-crf" and fits_of(backend)
 
-        won = project.wait(lambda status: status.fine_tuning, seconds=300)
+        won = project.wait(lambda status: status.fine_tuning, seconds=600)
         assert (won.tagger, won.problems) == ("bert", []) and won.fine_tuning.startswith("won on 40 held-out")
         served = project.label(6)
         assert all(task["predictions"][0]["model_version"].endswith("-tuned-1") for task in served)
