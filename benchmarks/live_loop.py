@@ -6,7 +6,6 @@ python -m benchmarks.live_loop CORPUS --tasks 2000 --task-words 5000 --label 20
 
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +24,7 @@ import typer
 
 from benchmarks.annotator import Annotator
 from benchmarks.meters import PeakMemory, TimingProxy
+from spanloop.database import open_engine
 from spanloop.formats import jsonl
 from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import parse_config
@@ -39,6 +39,7 @@ from spanloop.service.wording import figure
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.studio.wiring import TITLE
+from spanloop.taggers.vector_cache import cache_place
 from spanloop.text.metrics import span_f1
 from spanloop.text.spans import Span
 from spanloop.text.words import split_words
@@ -204,8 +205,8 @@ def join_sentences(sentences: list[Document], words: int, rng: np.random.Generat
 
 
 def encoded_words(settings: Settings) -> int:
-    with closing(sqlite3.connect(settings.folder("vectors") / "vectors.sqlite3")) as cache:
-        return cache.execute("SELECT max(total) FROM windows").fetchone()[0]
+    with open_engine(cache_place(settings)[0]).connect() as cache:
+        return cache.exec_driver_sql("SELECT sum(words) FROM vectors").scalar()
 
 
 def wait_for(condition: Callable[[], bool], interval: float) -> None:

@@ -5,12 +5,47 @@ import sys
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from benchmarks.services import Postgres, Redis, find_program
 from spanloop.settings import Settings
 from spanloop.taggers.neural_crf import NeuralCRF
 from tests.corpus import LABELS, SMALL_ENCODER, sentences
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--workers", action="store_true", help="run the live tests on PostgreSQL, Redis and RQ workers")
+    parser.addoption("--faults", type=int, default=0, help="how many random faults to inject, beyond one of each kind")
+    parser.addoption("--fault-seed", type=int, default=0)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.workers:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("workers")])
+        items[:] = [item for item in items if not item.get_closest_marker("workers")]
+
+
+def service(kind, program):
+    if not find_program(program):
+        pytest.skip(f"{program} is not installed")
+    with kind() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from service(Postgres, "initdb")
+
+
+@pytest.fixture(scope="session")
+def redis():
+    yield from service(Redis, "redis-server")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
 
 
 @pytest.fixture(scope="session", autouse=True)

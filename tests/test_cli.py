@@ -81,6 +81,6 @@ def test_a_failure_names_its_cause(spanloop, folder, arguments, env, message):
 
 
 def test_the_commands_and_servers_import_no_torch():
-    modules = "spanloop.cli.main, spanloop.server.serve, spanloop.launch.start, spanloop.service.worker"
+    modules = "spanloop.cli.main, spanloop.server.serve, spanloop.launch.start, spanloop.service.embedded"
     script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

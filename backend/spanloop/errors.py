@@ -10,6 +10,10 @@ class SpanloopError(Exception):
     """Says what was wrong, the rule, and what to do next. Shown without a traceback."""
 
 
+class Unavailable(SpanloopError):
+    """Something that we depend on is down or full. The same call may succeed later."""
+
+
 def describe(error: "ValidationError") -> str:
     """Name each bad field and its rule, but not its value, which may be a secret."""
     return "; ".join(

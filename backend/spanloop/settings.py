@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from spanloop.errors import SpanloopError, describe
@@ -20,6 +30,9 @@ PROJECT_SETTINGS = (
     *("preset", "tagger", "features", "strategy", "forecaster", "batch", "budget", "audit_share", "seed"),
     *("fine_tune", "terms", "label_map", "blind_audits"),
 )
+
+# In MODEL_DIR. `spanloop start` keeps its Label Studio there, and so the annotations themselves.
+STUDIO_FOLDER = "label-studio"
 
 # What the preset "paper" sets, unless it is set by name.
 _PAPER = {"tagger": "crfsuite", "strategy": "mix", "forecaster": "paper", "audit_share": 0.0}
@@ -57,6 +70,8 @@ class Settings(BaseSettings):
     log_level: LogLevel = Field("INFO", validation_alias="log_level")
 
     browser_url: str | None = None
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
     preset: Annotated[Literal["default", "paper"], _ANY_CASE] = "default"
     tagger: str = "auto"
     features: Annotated[Literal["auto", "ner", "pos"], _ANY_CASE] = "auto"
@@ -71,7 +86,8 @@ class Settings(BaseSettings):
     label_map: Annotated[dict[str, str], NoDecode] = {}
     text_hosts: str = ""
     keep_deleted_days: float = Field(30, ge=0, le=36_500)
-    cache_words: int = Field(2_000_000, ge=1)
+    keep_predictions_hours: float = Field(24, gt=0, le=10**6)
+    disk_budget: ByteSize = ByteSize(4 * 10**9)
     working_set_words: int = Field(60_000, ge=1)
     sync_seconds: float = Field(30, gt=0)
     batch: int = Field(10, ge=1, le=1000)
@@ -108,6 +124,29 @@ class Settings(BaseSettings):
         if not re.fullmatch(r"[!-~]+", value):
             raise ValueError("must be the token alone, with no spaces; copy it from Account & Settings")
         return SecretStr(value)
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.match(r"postgres(ql)?(\+\w+)?://", url.get_secret_value()):
+            raise ValueError("must be like postgresql://user:password@host/name; leave it out for SQLite")
+        return url
+
+    @field_validator("redis_url")
+    @classmethod
+    def _check_redis(cls, url: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+        if url and not re.match(r"(rediss?|unix)://", url.get_secret_value()):
+            raise ValueError("must be like redis://:password@host:6379/0")
+        if url and known.data.get("database_url", True) is None:
+            raise ValueError("workers share a PostgreSQL database, so set SPANLOOP_DATABASE_URL as well")
+        return url
+
+    @field_validator("disk_budget")
+    @classmethod
+    def _check_budget(cls, size: ByteSize) -> ByteSize:
+        if size < 10**7:
+            raise ValueError("must be 10MB or more, with its unit, as in 4GB")
+        return size
 
     @field_validator("model_dir")
     @classmethod
@@ -179,6 +218,11 @@ class Settings(BaseSettings):
         """For a person to click."""
         root = self.browser_url or self.label_studio_url
         return root and f"{root}/projects/{project}/data" + ("" if task is None else f"?task={task}")
+
+    @property
+    def old_model_bytes(self) -> int:
+        """Their part of the disk budget. The vector cache has the rest."""
+        return self.disk_budget // 10
 
     @property
     def has_head_start(self) -> bool:

@@ -62,7 +62,7 @@ def time_round(corpus: Path, labelled: int) -> float:
 def time_encoding(split, examples, labels, scratch: Path) -> dict[str, float]:
     settings, figures, texts = Settings(), {}, [gold.text for gold in split.test]
     for name, encoder in ("ours", local_encoder(settings.encoder)), ("float32", _Float32Encoder(settings.encoder)):
-        tagger, cache = NeuralCRF(settings), VectorCache(scratch, settings.encoder, 10**6, name)
+        tagger, cache = NeuralCRF(settings), VectorCache(scratch / name, 10**9, settings.encoder)
         tagger.featurizer = Featurizer(settings.encoder, cache, lambda _, encoder=encoder: encoder)
         tagger.fit(examples, labels)
         if name == "ours":

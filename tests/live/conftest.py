@@ -1,38 +1,17 @@
-"""A real Label Studio and a real backend, started once."""
-
-import os
-from dataclasses import dataclass
-from pathlib import Path
-from unittest import mock
+"""A real Label Studio and a real backend, started once. With --workers, on PostgreSQL and Redis."""
 
 import pytest
 
-from spanloop.launch.children import free_port, run_studio
-from spanloop.launch.logins import ensure_logins
-from spanloop.settings import Settings
-from spanloop.studio.client import Studio
-from tests.live.harness import Backend, Project
-
-
-@dataclass
-class Site:
-    url: str
-    token: str
-    api: Studio
-    login: tuple[str, str]
-    folder: Path
+from benchmarks.stack import Backend, Site
+from tests.live.harness import Project
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory, environment):
-    folder = tmp_path_factory.mktemp("label-studio")
-    logins = ensure_logins(folder / "logins.env")
-    token = logins["LABEL_STUDIO_API_KEY"]
+def site(request, tmp_path_factory, environment):
+    services = request.config.option.workers and tuple(map(request.getfixturevalue, ["postgres", "redis"]))
     # It turns on the action "Rename Labels".
-    with mock.patch.dict(os.environ, EXPERIMENTAL_FEATURES="1"), run_studio(folder, free_port(), logins) as child:
-        child.wait_until_up()
-        api = Studio(Settings(label_studio_url=child.url, label_studio_api_key=token))
-        yield Site(child.url, token, api, (logins["LABEL_STUDIO_USERNAME"], logins["LABEL_STUDIO_PASSWORD"]), folder)
+    with Site(tmp_path_factory.mktemp("label-studio"), services or None, EXPERIMENTAL_FEATURES="1") as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -1,56 +1,21 @@
-import os
 import time
-from contextlib import ExitStack
-
-import httpx
 
 from benchmarks.annotator import Annotator
 from spanloop.formats.labeling import parse_config, write_config
-from spanloop.launch.children import free_port, run_child
 from spanloop.service import history
 from spanloop.service.connection import connect
 from spanloop.service.status import status_of
-from spanloop.service.store import Store
 from spanloop.service.tables import Hint
-from spanloop.settings import Settings
 from tests.corpus import LABELS, sentences
 
 
 def eventually(probe, seconds=90):
     """The probe's first true value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not (value := probe()):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(pause := min(0.4, 1.3 * pause))  # a probe may take CPU time from what it waits for
     return value
-
-
-class Backend:
-    """A backend process with credentials. It can be stopped and started again."""
-
-    def __init__(self, site, folder, command=("-m", "spanloop.cli.main", "serve"), **overrides):
-        given = {"label_studio_url": site.url, "label_studio_api_key": site.token, "model_dir": folder / "data"}
-        given |= {"basic_auth_user": "user", "basic_auth_pass": "backend-password", "log_level": "DEBUG"}
-        given |= {"report_seconds": 3600}
-        self.settings = Settings(**given | overrides)
-        self.command, self.port, self.log = command, free_port(), folder / "backend.log"
-        self.url, self.store = f"http://127.0.0.1:{self.port}", Store(self.settings)
-        self._running = ExitStack()
-
-    def start(self, **environment):
-        environment = os.environ | self.settings.as_environment() | environment
-        command = [*self.command, "--port", str(self.port)]
-        self.child = self._running.enter_context(run_child("backend", command, self.port, environment, self.log))
-        self.child.wait_until_up()
-        return self
-
-    def stop(self, *_):
-        self._running.close()
-
-    __enter__, __exit__ = start, stop
-
-    def post(self, path, body):
-        return httpx.post(self.url + path, json=body, auth=self.settings.credentials, timeout=100)
 
 
 class Project(Annotator):
@@ -100,8 +65,8 @@ class Project(Annotator):
         body = {"selectedItems": {"all": False, "included": list(task_ids)}} | fields
         return self.studio.call("POST", "/api/dm/actions", body, id=name, project=self.project_id)
 
-    def connect(self):
-        connect(self.backend.store, self.studio, self.project_id, self.backend.url)
+    def connect(self, url=None):
+        connect(self.backend.store, self.studio, self.project_id, url or self.backend.url)
         self.wait(lambda status: status.phase == "idle")
         return self
 

@@ -14,6 +14,7 @@ import httpx
 import pytest
 
 from benchmarks.annotator import Annotator
+from benchmarks.stack import Backend
 from spanloop.errors import SpanloopError
 from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import write_config
@@ -24,7 +25,7 @@ from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
-from tests.live.harness import Backend, Project, eventually
+from tests.live.harness import Project, eventually
 
 
 def offered(project):

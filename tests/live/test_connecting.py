@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
 from spanloop.service import history
 from spanloop.service.status import status_of
@@ -13,7 +14,7 @@ from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import RETIRED
 from spanloop.studio.wiring import SAMPLING, TITLE, settings_of
 from tests.corpus import sentences
-from tests.live.harness import Backend, Project, eventually
+from tests.live.harness import Project, eventually
 
 
 def wiring_of(project):
@@ -182,5 +183,5 @@ def test_a_page_that_fails_is_asked_for_again(site, backend, monkeypatch):
 
     request = site.api.http.request
     monkeypatch.setattr(site.api.http, "request", failing_once)
-    assert [task.id for page in site.api.list_tasks(project.project_id) for task in page] == list(project.truth)
+    assert [task.id for page in site.api.pages(project.project_id) for task in page] == list(project.truth)
     assert len(asked) == 3

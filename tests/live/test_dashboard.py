@@ -7,12 +7,13 @@ import pytest
 from playwright.sync_api import expect
 
 import spanloop as package
+from benchmarks.stack import Backend
 from spanloop.formats.labeling import write_config
 from spanloop.service import history
 from spanloop.text.spans import Example, Span
 from tests.corpus import sentences
 from tests.live.browser import browser_page, log_in
-from tests.live.harness import Backend, Project
+from tests.live.harness import Project
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = {"PER": "PER", "ORG": "ORG", "LOC": "<b>LOC</b>"}

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from benchmarks.stack import Backend
 from spanloop.launch import children
 from spanloop.launch.children import free_port
 from spanloop.launch.logins import ensure_logins
@@ -16,7 +17,7 @@ from spanloop.service.tables import FAILING
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from tests.corpus import sentences
-from tests.live.harness import Backend, Project
+from tests.live.harness import Project
 
 REACH_US, REACH_IT = "Label Studio reaches Spanloop", "Spanloop reaches Label Studio"
 

@@ -13,6 +13,8 @@ from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
 from tests.live.harness import Project
 
+pytestmark = pytest.mark.service
+
 
 def test_tasks_come_from_the_queue_and_edits_move_the_weights(project):
     start = project.status()

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.stack import Backend
 from spanloop.formats.labeling import write_config
 from spanloop.service import history
 from spanloop.service.connection import disconnect
@@ -18,7 +19,7 @@ from spanloop.text.spans import count_overlaps
 from spanloop.text.words import split_words
 from tests.corpus import POS_LABELS, doc_example, nested_sentences, pos_sentences
 from tests.live.browser import browser_page, served_by, start_labelling
-from tests.live.harness import Backend, Project, eventually
+from tests.live.harness import Project, eventually
 
 
 def with_params(project, **params):

@@ -5,7 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.live.harness import Backend, Project
+from benchmarks.stack import Backend
+from tests.live.harness import Project
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,8 +3,9 @@ import shutil
 import psutil
 import pytest
 
+from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
-from tests.live.harness import Backend, Project, eventually
+from tests.live.harness import Project, eventually
 
 
 @pytest.fixture

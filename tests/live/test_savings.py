@@ -7,13 +7,14 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.annotator import Annotator
+from benchmarks.stack import Backend
 from spanloop.formats.labeling import write_config
 from spanloop.service.status import status_of
 from spanloop.text.spans import Example, Span
 from spanloop.text.words import split_words
 from tests.corpus import riddles, sentences
 from tests.live.browser import browser_page, start_labelling
-from tests.live.harness import Backend, Project, eventually
+from tests.live.harness import Project, eventually
 from tests.live.test_methods import fits_of, spans_predicted, with_params
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from spanloop.cli import doctor, files, models, projects, review, servers, simulate, status
+from spanloop.cli import backups, doctor, files, models, projects, review, servers, simulate, status
 from spanloop.errors import SpanloopError
 
 # Pretty exceptions can show local variables, and so tokens.
@@ -16,6 +16,7 @@ app = typer.Typer(help="Active learning for text spans in Label Studio.", no_arg
 for command in (
     servers.start,
     servers.serve,
+    servers.worker,
     projects.create,
     projects.connect,
     projects.passages,
@@ -26,6 +27,8 @@ for command in (
     models.prelabel,
     models.export,
     models.forget,
+    backups.backup,
+    backups.restore,
     files.train,
     files.tag,
     files.rank,

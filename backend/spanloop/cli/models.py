@@ -33,21 +33,23 @@ def prelabel(
 ) -> None:
     """Add a prediction to each task that has no annotation. Run again, it resumes."""
     from spanloop.service.bulk import BulkRun
+    from spanloop.service.fleet.bulk import run_on_workers
     from spanloop.service.status import find_projects
     from spanloop.service.store import Store
     from spanloop.studio.client import Studio
 
     store = Store(read_settings())
     bulk = BulkRun(store, Studio(store.settings), find_projects(store, project)[0], refresh)
-    say(f"{bulk.remaining:,} tasks remain.")
-    with progress() as show:
-        show("Pre-labelling", 0, bulk.remaining)
-        for _ in bulk.run():
-            show("Pre-labelling", bulk.written + bulk.problems.total(), bulk.remaining)
-    typer.echo(f"Pre-labelled {bulk.written:,} tasks, under the model version {bulk.version}.")
-    if bulk.problems:
+    remaining, tally = bulk.remaining(), bulk.tally
+    say(f"{remaining:,} tasks remain.")
+    with bulk.begin(), progress() as show:
+        show("Pre-labelling", 0, remaining)
+        for _ in run_on_workers(store, bulk) if store.settings.redis_url else bulk.run_here():
+            show("Pre-labelling", tally.written + tally.problems.total(), remaining)
+    typer.echo(f"Pre-labelled {tally.written:,} tasks, under the model version {bulk.version}.")
+    if tally.problems:
         raise SpanloopError(
-            "\n".join(f"{count:,} task(s) left out: {why}" for why, count in bulk.problems.most_common(5))
+            "\n".join(f"{count:,} task(s) left out: {why}" for why, count in tally.problems.most_common(5))
         )
 
 

@@ -62,8 +62,17 @@ def serve(
     server.serve(settings, host, port, model_class=context.obj)
 
 
-def logins(file: Path) -> None:
-    """Generate the logins that docker-compose.yml's services share, unless FILE exists."""
-    from spanloop.launch.logins import ensure_logins
+def worker(
+    preset: Preset = None, tagger: TaggerName = None, strategy: StrategyName = None, forecaster: ForecasterName = None
+) -> None:
+    """Run an RQ worker, for a backend with SPANLOOP_REDIS_URL. Start as many as you like."""
+    from spanloop.service.fleet.worker import run
 
-    ensure_logins(file)
+    run(read_settings(preset=preset, tagger=tagger, strategy=strategy, forecaster=forecaster))
+
+
+def logins(file: Path, workers: bool = False) -> None:
+    """Generate the logins that docker-compose.yml's services share, unless FILE has them."""
+    from spanloop.launch.logins import add_worker_logins, ensure_logins
+
+    (add_worker_logins if workers else ensure_logins)(file)

@@ -13,8 +13,10 @@ from spanloop.errors import SpanloopError
 from spanloop.formats.page import Control, Page
 from spanloop.formats.sources import KINDS, VARIABLE, Fetch, Source
 from spanloop.text.spans import Example
+from spanloop.text.tags import check_label_count
 from spanloop.text.words import TEXT_BREAK
 
+MAX_CONFIG_LENGTH, MAX_CONFIG_DEPTH, MAX_CONFIG_KEYS = 1_000_000, 100, 100
 _CONTROLS = "labels", "hypertextlabels", "paragraphlabels"
 _COLOURS = "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#ff9da7", "#9c755f"
 
@@ -78,12 +80,7 @@ class Labeling:
 
 @lru_cache(maxsize=64)
 def parse_config(config: str) -> Labeling:
-    try:
-        tags = list(ElementTree.fromstring(config).iter())
-    except (ParseError, ValueError) as error:
-        raise SpanloopError(f"The labeling config is not valid XML ({error}).") from None
-    for tag in tags:  # the editor ignores letter case in both
-        tag.tag, tag.attrib = tag.tag.lower(), {name.lower(): value for name, value in tag.attrib.items()}
+    tags = _read_tags(config)
     sources = {
         tag.get("name"): _source(tag) for tag in tags if tag.tag in KINDS and VARIABLE.search(tag.get("value", ""))
     }
@@ -101,10 +98,33 @@ def parse_config(config: str) -> Labeling:
     if not usable:
         reasons = "; ".join(ignored[:5]) or "it has no Labels, HyperTextLabels or ParagraphLabels tag"
         raise SpanloopError(f"The labeling config has nothing to tag: {reasons}.")
+    check_label_count(sum(len(set(_spellings(tag).values())) for tag in usable))
     uses = Counter(saved for tag in usable for saved in set(_spellings(tag).values()))
     controls = tuple(_control(tag, {saved for saved, count in uses.items() if count > 1}) for tag in usable)
     marked = {name for control in controls for name in control.to_names}
-    return Labeling(tuple(source for name, source in sources.items() if name in marked), controls, tuple(ignored))
+    labeling = Labeling(tuple(source for name, source in sources.items() if name in marked), controls, tuple(ignored))
+    if (count := sum(len(source.keys) for source in labeling.sources)) > MAX_CONFIG_KEYS:
+        raise SpanloopError(f"The labeling config's texts use {count:,} $keys, and the limit is {MAX_CONFIG_KEYS}.")
+    return labeling
+
+
+def _read_tags(config: str) -> list[Element]:
+    if len(config) > MAX_CONFIG_LENGTH:
+        raise SpanloopError(
+            f"The labeling config has {len(config):,} characters, and the limit is {MAX_CONFIG_LENGTH:,}."
+        )
+    try:
+        root = ElementTree.fromstring(config)
+    except (LookupError, ParseError, ValueError) as error:
+        raise SpanloopError(f"The labeling config is not valid XML ({error}).") from None
+    level = [root]
+    for _ in range(MAX_CONFIG_DEPTH):
+        level = [child for tag in level for child in tag]
+    if level:
+        raise SpanloopError(f"The labeling config is nested over {MAX_CONFIG_DEPTH} deep, which is the limit.")
+    for tag in root.iter():  # the editor ignores letter case in both
+        tag.tag, tag.attrib = tag.tag.lower(), {name.lower(): value for name, value in tag.attrib.items()}
+    return list(root.iter())
 
 
 def _source(tag: Element) -> Source:

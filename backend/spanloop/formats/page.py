@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from spanloop.formats.sources import Source
 from spanloop.formats.surfaces import Surface, Value
-from spanloop.text.spans import Span, check_text
+from spanloop.text.spans import Span, check_length, check_text
 from spanloop.text.words import TEXT_BREAK
 
 Region = dict[str, Any]
@@ -46,6 +46,7 @@ class Page:
             surface = source.surface(content)
             self._parts[source.name] = _Part(source, surface, sum(map(len, texts)) + len(texts))
             texts.append(surface.text if len(sources) == 1 else surface.text.replace(TEXT_BREAK, "\n"))
+            check_length(sum(map(len, texts)))
         self.text = check_text(TEXT_BREAK.join(texts))
 
     @cached_property

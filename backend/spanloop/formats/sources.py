@@ -10,7 +10,7 @@ from typing import Any
 from spanloop.errors import SpanloopError
 from spanloop.formats.hypertext import HyperText
 from spanloop.formats.surfaces import PlainText, Surface, Turns
-from spanloop.text.spans import check_text
+from spanloop.text.spans import check_length, check_text
 from spanloop.text.words import mend_surrogates
 
 Fetch = Callable[[str], str]
@@ -45,7 +45,9 @@ class Source:
             found[self.keys[0]] = data[UPLOADED]
         if VARIABLE.fullmatch(self.template):
             return found[self.keys[0]]
-        return VARIABLE.sub(lambda match: _as_javascript(found[match[1]], match[1] in data), self.template)
+        texts = {key: _as_javascript(value, key in data) for key, value in found.items()}
+        check_length(sum(len(texts[key]) for key in self.keys))
+        return VARIABLE.sub(lambda match: texts[match[1]], self.template)
 
     def content(self, value: Any, fetch: Fetch) -> Any:
         if not self.by_url or value is None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from dotenv import dotenv_values
 from pydantic import SecretStr
 
-from spanloop.settings import Settings
+from spanloop.settings import STUDIO_FOLDER, Settings
 
-FOLDER, _ADDRESS = "label-studio", "address.txt"
+_ADDRESS = "address.txt"
 USERNAME = "admin@example.com"
 
 
@@ -31,13 +31,24 @@ def ensure_logins(path: Path) -> dict[str, str]:
     return {name: value or "" for name, value in dotenv_values(path).items()}
 
 
+def add_worker_logins(path: Path) -> None:
+    """For the PostgreSQL and Redis of docker-compose.yml. From then on, the backend uses them."""
+    if "SPANLOOP_REDIS_URL" not in ensure_logins(path):
+        database, redis = secrets.token_hex(16), secrets.token_hex(16)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(
+                f"POSTGRES_PASSWORD={database}\nSPANLOOP_DATABASE_URL=postgresql://postgres:{database}@postgres/postgres\n"
+                f"QUEUE_PASSWORD={redis}\nSPANLOOP_REDIS_URL=redis://:{redis}@redis\n"
+            )
+
+
 def remember_address(settings: Settings, url: str) -> None:
-    (settings.model_dir / FOLDER / _ADDRESS).write_text(url, encoding="utf-8")
+    (settings.model_dir / STUDIO_FOLDER / _ADDRESS).write_text(url, encoding="utf-8")
 
 
 def with_local_studio(settings: Settings) -> Settings:
     """Unless another is named, the Label Studio that `spanloop start` last ran on this MODEL_DIR."""
-    folder = settings.model_dir / FOLDER
+    folder = settings.model_dir / STUDIO_FOLDER
     if settings.label_studio_url or settings.label_studio_api_key or not (folder / _ADDRESS).is_file():
         return settings
     token = SecretStr(ensure_logins(folder / "logins.env")["LABEL_STUDIO_API_KEY"])

@@ -83,7 +83,7 @@ def ensure_project(studio: Studio, plan: ProjectPlan, say: Callable[[str], None]
 def _import_missing(
     studio: Studio, project_id: int, labeling: Labeling, documents: Sequence[Document], say: Callable[[str], None]
 ) -> None:
-    pages = studio.list_tasks(project_id)
+    pages = studio.pages(project_id)
     present = Counter(str(task.data.get(labeling.data_key)) for page in pages for task in page)
     tasks: list[dict[str, Any]] = []
     for document in documents:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 from spanloop.errors import SpanloopError
 from spanloop.launch.children import Child, free_port, run_backend, run_studio
-from spanloop.launch.logins import FOLDER, ensure_logins, remember_address, with_local_studio
+from spanloop.launch.logins import ensure_logins, remember_address, with_local_studio
 from spanloop.launch.new_project import ProjectPlan, ensure_project
 from spanloop.learning.learner import check_methods
 from spanloop.service.connection import connect
@@ -15,7 +15,7 @@ from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.status import status_of
 from spanloop.service.store import Store
 from spanloop.service.tables import FAILING, IDLE
-from spanloop.settings import Settings
+from spanloop.settings import STUDIO_FOLDER, Settings
 from spanloop.studio.client import Studio
 
 Say = Callable[[str], None]
@@ -28,7 +28,7 @@ def start(settings: Settings, plan: ProjectPlan, ports: tuple[int, int], say: Sa
     """`ports` are those preferred for Label Studio and the backend. `say` tells of progress, `announce` the login."""
     check_methods(settings)
     check_folder_is_free(settings)
-    folder = settings.folder(FOLDER)
+    folder = settings.folder(STUDIO_FOLDER)
     resuming = any(folder.iterdir())
     logins = ensure_logins(folder / "logins.env")
     studio_port, backend_port = map(free_port, ports)

@@ -55,19 +55,22 @@ class WorkingSet:
         self._drop_stale()
         # A new model may have to read the members again.
         yield from self._prepare(self.excerpts)
-        end = next(reversed(self.members.values())).entry.position if self.members else self.start
-        newcomers = (
-            Member.of(entry)
-            for entry in self._pool.around(end)
-            if entry.key not in self.members and self._is_free(entry.key)
-        )
-        groups = chunks(newcomers, lambda member: member.excerpt_words, min(_GROUP_WORDS, self._max_words))
+        groups = chunks(self._newcomers(), lambda member: member.excerpt_words, min(_GROUP_WORDS, self._max_words))
         while self._has_room(at_least):
             if not (group := next(groups, None)):
                 return
             yield from self._prepare([member.excerpt for member in group])
             self.members |= {member.entry.key: member for member in group if member.words}
             yield
+
+    def coming(self) -> Iterator[Entry]:
+        """The excerpts that `grow` is about to prepare."""
+        room = self._max_words - self.words
+        for member in self._newcomers():
+            if room <= 0:
+                return
+            room -= member.excerpt_words
+            yield member.entry._replace(text=member.excerpt)
 
     def rotate(self) -> None:
         """Let the oldest members go, so that in time the whole pool is scored."""
@@ -78,6 +81,11 @@ class WorkingSet:
             excess -= member.excerpt_words
             self.start = member.entry.position
             del self.members[key]
+
+    def _newcomers(self) -> Iterator[Member]:
+        end = next(reversed(self.members.values())).entry.position if self.members else self.start
+        entries = self._pool.around(end)
+        return (Member.of(entry) for entry in entries if entry.key not in self.members and self._is_free(entry.key))
 
     def _has_room(self, members: int | None) -> bool:
         return len(self.members) < members if members else self.words < self._max_words

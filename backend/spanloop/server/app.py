@@ -1,4 +1,4 @@
-"""The four routes of a Label Studio ML backend, beside the dashboard."""
+"""The four routes of a Label Studio ML backend, beside the dashboard and the metrics."""
 
 import logging
 import re
@@ -9,10 +9,11 @@ from flask import Flask, Response, jsonify, request
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
-from spanloop.errors import SpanloopError, describe
+from spanloop.errors import SpanloopError, Unavailable, describe
 from spanloop.logs import start_logging
 from spanloop.server.dashboard import dashboard
 from spanloop.server.guard import check_caller
+from spanloop.server.metrics import metrics
 from spanloop.server.requests import MAX_BODY_BYTES, Predict, Setup, Webhook, json_body
 from spanloop.service.backend import Backend, LiveProject
 from spanloop.settings import Settings
@@ -43,8 +44,9 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.extensions["spanloop"] = backend
+    app.register_blueprint(metrics(backend.store))  # first, so that it counts what the guard refuses
     app.before_request(lambda: check_caller(credentials))
-    for kind in HTTPException, SpanloopError, ValidationError:
+    for kind in HTTPException, SpanloopError, ValidationError, OSError:
         app.register_error_handler(kind, _refuse)
     app.register_blueprint(dashboard(backend))
 
@@ -92,7 +94,8 @@ def _refuse(error: Exception) -> Response:
     elif isinstance(error, ValidationError):
         status, message = 400, f"{describe(error)}."
     else:
-        status, message = 503 if isinstance(error, StudioError) and not error.status else 400, str(error)
+        passing = isinstance(error, Unavailable | OSError) or (isinstance(error, StudioError) and error.passing)
+        status, message = 503 if passing else 400, str(error)
     logger.warning("Refused %s: %r", request.endpoint or "a request", message)
     response = jsonify(error=message)
     # Label Studio shows people the status line, but not the body.

@@ -18,7 +18,7 @@ from spanloop.service import wording
 from spanloop.service.backend import Backend
 from spanloop.service.export import export
 from spanloop.service.reports import read_report
-from spanloop.service.status import Status, phase_of, progress_of, status_of
+from spanloop.service.status import Status, activity_of, status_of
 from spanloop.service.store import Store
 from spanloop.service.tables import Project
 from spanloop.text.words import mend_surrogates
@@ -59,7 +59,7 @@ class _Views:
                     plots = read_report(db, project).plots
                 view = _View(status_of(self._store, project, read_texts=False), plots)
                 kept = self._kept[project.tag] = began + _REST * (time.monotonic() - began), view
-        now = {"phase": phase_of(self._store, project), "progress": progress_of(self._store, project)}
+        now = activity_of(self._store, project)._asdict()
         return _View(kept[1].status.model_copy(update=now), kept[1].plots)
 
 
@@ -82,7 +82,7 @@ def dashboard(backend: Backend) -> Blueprint:
     def projects() -> str:
         found = [project for _, project in sorted(store.projects().items())]
         with store.begin() as db:
-            cards = [(one, phase_of(store, one), progress_of(store, one), read_report(db, one)) for one in found]
+            cards = [(one, *activity_of(store, one), read_report(db, one)) for one in found]
         return render_template("projects.html", cards=cards, root="./")
 
     @pages.get("/projects/<int:number>")

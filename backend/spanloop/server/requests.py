@@ -3,14 +3,17 @@
 from typing import Annotated, Any
 
 from flask import request
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, FailFast, Field
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
+from spanloop.service.backend import as_list
 
 # Label Studio's own limit on an import, which a webhook repeats.
 MAX_BODY_BYTES = 250 * 2**20
+# Commas, brackets and braces. Parsed, "[]," takes twenty times its size, so bytes alone do not bound the memory.
+MAX_BODY_VALUES = 5_000_000
 
 
 def _has_labels(config: str) -> str:
@@ -21,12 +24,8 @@ def _has_labels(config: str) -> str:
     return config
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 Id = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
-Config = Annotated[str, Field(max_length=1_000_000), AfterValidator(_has_labels)]
+Config = Annotated[str, AfterValidator(_has_labels)]
 
 
 class _ProjectRequest(BaseModel, coerce_numbers_to_str=True):
@@ -50,7 +49,7 @@ class _Task(BaseModel):
 
 
 class Predict(_ProjectRequest):
-    tasks: list[_Task]
+    tasks: Annotated[list[_Task], FailFast()]
     label_config: Config
 
 
@@ -64,19 +63,26 @@ class _Annotation(BaseModel):
     task: Id | None = None
 
 
+_Annotations = Annotated[list[_Annotation], FailFast(), BeforeValidator(as_list)]
+
+
 class Webhook(BaseModel):
     action: str
     project: _Project
     # ANNOTATIONS_CREATED has a list here, and the other actions one annotation.
-    annotation: Annotated[list[_Annotation], BeforeValidator(_as_list)] = []
-    annotations: list[_Annotation] | None = None
+    annotation: _Annotations = []
+    annotations: _Annotations = []
 
 
 def json_body() -> Any:
     # Flask insists on the JSON content type, which a web page cannot send to another origin unasked.
     try:
+        if request.is_json and sum(map(request.get_data().count, b",[{")) > MAX_BODY_VALUES:
+            raise RequestEntityTooLarge
         return request.get_json(cache=False)
     except (BadRequest, RecursionError):
         raise BadRequest("body: must be valid JSON, nested less than 1,000 deep.") from None
     except RequestEntityTooLarge:
-        raise RequestEntityTooLarge(f"body: must be under {MAX_BODY_BYTES:,} bytes. Send fewer tasks.") from None
+        raise RequestEntityTooLarge(
+            f"body: must be under {MAX_BODY_BYTES:,} bytes and {MAX_BODY_VALUES:,} values. Send fewer tasks."
+        ) from None

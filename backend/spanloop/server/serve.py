@@ -1,4 +1,4 @@
-"""Running the backend under gunicorn: one threaded web worker, which starts the job process."""
+"""Running the backend under gunicorn: one threaded web worker, which without Redis starts the job process."""
 
 import logging
 import socket
@@ -11,7 +11,7 @@ from spanloop.learning.learner import check_methods
 from spanloop.logs import start_logging
 from spanloop.server.app import create_app
 from spanloop.server.guard import NEEDS_CREDENTIALS
-from spanloop.service.job_process import check_folder_is_free
+from spanloop.service.job_process import STOP_SECONDS, check_folder_is_free
 from spanloop.service.store import Store
 from spanloop.settings import Settings, is_loopback
 
@@ -37,7 +37,7 @@ def serve(settings: Settings, host: str, port: int, model_class: type | None = N
         "worker_class": "gthread",
         "workers": 1,
         "threads": 32,
-        "graceful_timeout": 3,
+        "graceful_timeout": 2 * STOP_SECONDS,
         "loglevel": "warning",
         "control_socket_disable": True,
     }

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from cachetools import LRUCache
-from sqlalchemy import insert, update
+from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 from threadpoolctl import threadpool_limits
 
@@ -36,25 +36,40 @@ logger = logging.getLogger(__name__)
 
 # Label Studio gives /setup three seconds.
 _VERIFY_SECONDS = 1.2
+_MOST_HINTS = 5000  # from one webhook; a sync finds more than that sooner
 
 Adjust = Callable[[str, list[Span]], Iterable[Span]]
+
+
+class Jobs(Protocol):
+    def wake(self, project_id: int) -> None: ...
+
+    def ask(self, project_id: int | None, request: bytes) -> bytes: ...
+
+
+def _start_jobs(store: Store) -> Jobs:
+    if not store.settings.redis_url:
+        return JobProcess(store.settings)
+    from spanloop.service.fleet.calls import Workers
+
+    return Workers(store)
 
 
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
         threadpool_limits(1, "blas")  # waking a second thread takes longer than the products of one text
-        self.jobs = JobProcess(settings)
-        self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(16)  # the latest of each project
+        self.jobs = _start_jobs(self.store)
+        self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(32)  # the latest of each project
         self._lock = threading.Lock()
-        self._encoder = partial(WorkerEncoder, self.jobs.ask)
+        self._encoder = partial(WorkerEncoder, partial(self.jobs.ask, None))
 
     def project(self, studio_id: int, created: int, label_config: str) -> Project:
         """The project that a request names. One we do not know must be found in the configured Label Studio."""
         if (project := self.store.find(studio_id, created)) is None:
             self._verify(studio_id, created)
             project = self.store.add(studio_id, created, label_config)
-            self.jobs.wake()
+            self.jobs.wake(project.id)
         return project
 
     def setup(self, studio_id: int, created: int, label_config: str, extra_params: Any) -> str:
@@ -85,7 +100,11 @@ class Backend:
         with self._lock:
             opened = self._opened.get(project.id)
         if not opened or opened[0] != folder:
-            opened = folder, self._open_model(folder)
+            try:
+                opened = folder, self._open_model(project, folder)
+            except SpanloopError:
+                self.hint(project, Topic.MODEL, [None])
+                raise
             with self._lock:
                 self._opened[project.id] = opened
         return opened[1]
@@ -98,13 +117,13 @@ class Backend:
     def hint(self, project: Project, topic: Topic, subjects: Sequence[int | None]) -> None:
         with self.store.begin() as db:
             db.execute(insert(Hint), [{"project_id": project.id, "topic": topic, "subject": one} for one in subjects])
-        self.jobs.wake()
+        self.jobs.wake(project.id)
 
-    def _open_model(self, folder: Path) -> Tagger | WorkerTagger:
+    def _open_model(self, project: Project, folder: Path) -> Tagger | WorkerTagger:
         """Only the default tagger, with no start model, is light enough for this process."""
         manifest = catalog.read_manifest(folder)
         if manifest.tagger != catalog.DEFAULT or manifest.start_model:
-            return WorkerTagger(self.jobs.ask, folder)
+            return WorkerTagger(partial(self.jobs.ask, project.id), folder.relative_to(self.settings.model_dir))
         tagger = catalog.load(folder, self.settings)
         tagger.featurizer = shared_featurizer(tagger.settings, self._encoder)
         return tagger
@@ -162,24 +181,31 @@ class LiveProject:
             # Several tasks at once are a bulk action, and on nobody's screen.
             if len(tasks) == 1 and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):
                 _mark_served(db, pick, now)
-        self.backend.jobs.wake()
+        self.backend.jobs.wake(project.id)
         return predictions
 
     def notify(self, event: str, data: Mapping[str, Any]) -> None:
         """Tell the worker where to look. `data` is the webhook's body."""
-        saved = data.get("annotation") or []
-        task_ids = [annotation.get("task") for annotation in (saved if isinstance(saved, list) else [saved])]
-        if task_ids and all(task_ids):
+        task_ids = [annotation.get("task") for annotation in as_list(data.get("annotation"))]
+        deleted = [annotation["id"] for annotation in as_list(data.get("annotations"))]
+        if 0 < len(task_ids) <= _MOST_HINTS and all(task_ids):
             self.backend.hint(self.project, Topic.TASK, task_ids)
-        elif event == "ANNOTATIONS_DELETED" and data.get("annotations"):
-            self.backend.hint(self.project, Topic.ANNOTATION, [deleted["id"] for deleted in data["annotations"]])
+        elif event == "ANNOTATIONS_DELETED" and 0 < len(deleted) <= _MOST_HINTS:
+            self.backend.hint(self.project, Topic.ANNOTATION, deleted)
         else:
             self.backend.hint(self.project, Topic.PROJECT, [None])
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def _mark_served(db: Session, pick: QueuedTask, now: float) -> None:
     """Label Studio passed over the rows before this one, so someone holds those too, or has postponed them."""
-    queue = update(QueuedTask).filter_by(project_id=pick.project_id, written=True, served_at=None)
-    db.execute(queue.where(QueuedTask.score < pick.score).values(served_at=now))
+    earlier = select(QueuedTask.task_id).filter_by(project_id=pick.project_id, written=True, served_at=None)
+    # Requests that waited for each other's rows could deadlock.
+    free = earlier.where(QueuedTask.score < pick.score).with_for_update(skip_locked=True)
+    queue = update(QueuedTask).filter_by(project_id=pick.project_id).where(QueuedTask.task_id.in_(free))
+    db.execute(queue.values(served_at=now).execution_options(synchronize_session=False))
     pick.served_at = now
     db.add(Hint(project_id=pick.project_id, topic=Topic.QUEUE, subject=pick.task_id))

@@ -1,73 +1,133 @@
 """Pre-labelling every remaining task in Label Studio. What is done is read from there, so it resumes."""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
 from sqlalchemy import select
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.page import Page
+from spanloop.service.connection import check_identity
 from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import Prelabel, Project
 from spanloop.service.task_rows import TaskReader
-from spanloop.studio.client import Studio, unlabelled
+from spanloop.studio.client import Studio
+from spanloop.studio.filters import Condition, id_after, id_until, unlabelled
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import chunks
+from spanloop.taggers.features import chunks, scratch_featurizer
 
 # Under the model's own version, Label Studio would show these rows and no longer tell us what it serves.
-_SUFFIX = "-bulk"
+SUFFIX = "-bulk"
 _REQUEST_CHARACTERS = 100_000
+
+
+class Shard(BaseModel):
+    project_id: int
+    version: str
+    done: list[str]  # a task that has a prediction of one of these versions is passed over
+    ids: tuple[int, int] | None = None  # the first and the last; None for all
+
+    @property
+    def conditions(self) -> list[Condition]:
+        within = [id_after(self.ids[0] - 1), id_until(self.ids[1])] if self.ids else []
+        return unlabelled(self.done, predicted=False) + within
+
+
+class Tally(BaseModel):
+    written: int = 0
+    problems: Counter[str] = Counter()
 
 
 class BulkRun:
     def __init__(self, store: Store, studio: Studio, project: Project, refresh: bool) -> None:
         """With `refresh`, a task that an older model has pre-labelled counts as remaining."""
-        if studio.project(project.studio_id).created != project.created:
-            raise SpanloopError(f"Project {project.studio_id} at {studio.url} is not the one that was connected.")
-        self._store, self._studio, self._project = store, studio, project
-        self._tagger: Tagger = catalog.load(store.trained_model(project), store.settings)
-        self.version = project.model_version + _SUFFIX
+        check_identity(studio, project, studio.project(project.studio_id))
+        self._store, self._studio = store, studio
+        self.project = store.project(project.id)
+        self._model, self.version = store.trained_model(self.project), self.project.model_version + SUFFIX
         earlier = select(Prelabel.model_version).filter_by(project_id=project.id).distinct()
         with store.begin() as db:
-            self._done = {
-                self.version,
-                *(() if refresh else db.scalars(earlier.where(Prelabel.model_version.endswith(_SUFFIX)))),
-            }
-        self.remaining = studio.count_tasks(project.studio_id, *unlabelled(self._done, predicted=False))
-        self.written = 0
-        self.problems: Counter[str] = Counter()
+            done = [] if refresh else list(db.scalars(earlier.where(Prelabel.model_version.endswith(SUFFIX))))
+        self._whole = Shard(project_id=project.id, version=self.version, done=[self.version, *done])
+        self.tally = Tally()
 
-    def run(self) -> Iterator[None]:
-        """Pauses after each request."""
-        reader = TaskReader(self._store, self._studio, self._project)
-        for tasks in self._studio.pages(self._project.studio_id, *unlabelled(self._done, predicted=False)):
-            rows = reader.rows(tasks)
-            self.problems.update(row.columns["problem"] for row in rows if not row.page)
+    def remaining(self) -> int:
+        return self._studio.extent(self.project.studio_id, *self._whole.conditions).tasks
+
+    @contextmanager
+    def begin(self) -> Iterator[None]:
+        """Keep a copy of the model for the run, since annotators may go on and replace it."""
+        folder = _model_folder(self._store, self.project, self.version)
+        lock = FileLock(self._store.project_folder(self.project) / "bulk.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise SpanloopError(f"Project {self.project.studio_id} is being pre-labelled already.") from None
+        try:
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            shutil.copytree(self._model, folder)
+            yield
+        finally:
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            lock.release()
+
+    def run_here(self) -> Iterator[None]:
+        return work_through(self._store, self._studio, self._whole, self.tally)
+
+    def shards(self) -> Iterator[Shard]:
+        """Of the tasks that remain by now."""
+        for page in self._studio.pages(self.project.studio_id, *self._whole.conditions):
+            for tasks in chunks(page, lambda task: len(str(task.data)), _REQUEST_CHARACTERS):
+                yield self._whole.model_copy(update={"ids": (tasks[0].id, tasks[-1].id)})
+
+
+def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> Iterator[None]:
+    """Pauses often, since a worker has rounds to see to."""
+    project = store.project(shard.project_id)
+    check_identity(studio, project, studio.project(project.studio_id))
+    tagger = catalog.load(_model_folder(store, project, shard.version), store.settings)
+    reader = TaskReader(store, studio, project)
+    for tasks in studio.pages(project.studio_id, *shard.conditions):
+        for some in chunks(tasks, lambda _: 1, reader.at_once):
+            rows = reader.rows(some)
+            tally.problems.update(row.columns["problem"] for row in rows if not row.page)
             pages = ((row.columns["id"], row.page) for row in rows if row.page)
             for chunk in chunks(pages, lambda pair: len(pair[1].text), _REQUEST_CHARACTERS):
-                self._write(chunk)
+                tagger.featurizer = scratch_featurizer(tagger.settings)
+                yield from tagger.prepare(page.text for _, page in chunk)
+                written = _write(store, studio, project, tagger, shard.version, chunk)
+                tally.written += written
+                if refused := len(chunk) - written:
+                    tally.problems["Label Studio refused its pre-labels, as it does if the config has changed."] += (
+                        refused
+                    )
                 yield
 
-    def _write(self, chunk: Sequence[tuple[int, Page]]) -> None:
-        found = list(self._tagger.prelabel([page.text for _, page in chunk]))
-        with self._store.begin() as db:
-            rows = [
-                {
-                    "task": task_id,
-                    "model_version": self.version,
-                    "result": log_prelabels(db, self._project, task_id, page, prelabels, None, self.version),
-                    "score": prelabels.score if prelabels.spans else 1,
-                }
-                for (task_id, page), prelabels in zip(chunk, found, strict=True)
-            ]
-        # It drops a row that it dislikes, and says so only by this count.
-        created = self._studio.call("POST", f"/api/projects/{self._project.studio_id}/import/predictions", rows)[
-            "created"
+
+def _write(
+    store: Store, studio: Studio, project: Project, tagger: Tagger, version: str, chunk: Sequence[tuple[int, Page]]
+) -> int:
+    found = list(tagger.prelabel([page.text for _, page in chunk]))
+    with store.begin() as db:
+        rows = [
+            {
+                "task": task_id,
+                "model_version": version,
+                "result": log_prelabels(db, project, task_id, page, prelabels, None, version),
+                "score": prelabels.score if prelabels.spans else 1,
+            }
+            for (task_id, page), prelabels in zip(chunk, found, strict=True)
         ]
-        self.written += created
-        if created < len(rows):
-            self.problems["Label Studio refused its pre-labels, as it does if the config has changed."] += (
-                len(rows) - created
-            )
+    # It drops a row that it dislikes, and says so only by this count.
+    return studio.call("POST", f"/api/projects/{project.studio_id}/import/predictions", rows)["created"]
+
+
+def _model_folder(store: Store, project: Project, version: str) -> Path:
+    return store.project_folder(project) / "bulk" / version

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from spanloop.errors import SpanloopError
+from spanloop.errors import SpanloopError, Unavailable
 from spanloop.learning.contest import Verdict, can_pay, count_words
 from spanloop.learning.learner import Learner
 from spanloop.learning.picks import AUDIT
@@ -54,13 +54,17 @@ class Challenger:
         with suppress(OSError, TypeError, ValueError):  # without it, the contest is held again
             self._last = _Entry(*json.loads((self._folder(project.contests) / _ENTRY).read_bytes()))
 
+    @property
+    def running(self) -> bool:
+        return self._running is not None
+
     def champion(self, settings: Settings) -> Tagger | None:
         if (project := self._store.project(self._project.id)).serves_tuned:
             try:
                 return held_model(self._folder(project.contests), settings)
             except SpanloopError as error:
                 logger.warning("Project %d: %s The default tagger serves meanwhile.", project.studio_id, error)
-                self._retire(project)
+                self.retire(project)
         return None
 
     def check(self, examples: Sequence[Example], learner: Learner) -> None:
@@ -71,13 +75,13 @@ class Challenger:
         if self._running and not (wanted and self._running[0].recipe == recipe):
             self._stop()
         if not wanted:
-            self._retire(project)
+            self.retire(project)
             self.failure = None
             return
         lessons = {digest(example.text): digest(repr(example.spans)) for example in examples}
         old = self._last.lessons if self._last and self._last.recipe == recipe else {}
         if not old or len(old.items() - lessons.items()) > _MOST_OUTDATED * len(old):
-            self._retire(project)
+            self.retire(project)
         entry = _Entry(recipe, lessons, count_words(examples))
         holds_deleted_text = project.serves_tuned and old.keys() - lessons.keys()
         if not self._last or entry.words >= _GROWTH * self._last.words or holds_deleted_text:
@@ -108,6 +112,8 @@ class Challenger:
                 release_model(folder)
             self._last, self.failure = entry, None
             logger.info("Project %d: the fine-tuned model %s.", project.studio_id, verdict)
+        except Unavailable:
+            raise
         except Exception as error:  # such as a GPU that is out of memory
             self._paused_until = time.monotonic() + _RETRY_SECONDS
             self.failure = f"Fine-tuning failed, and is tried again in an hour. {error}"
@@ -121,7 +127,7 @@ class Challenger:
         self._stop()
         release_model(self._folder(0))
 
-    def _retire(self, project: Project) -> None:
+    def retire(self, project: Project) -> None:
         if self._last or project.serves_tuned:
             self._store.update(project.id, serves_tuned=False)
             self._last = None

@@ -57,6 +57,14 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
     store.update(project.id, backend_id=None, previous_settings=None)
 
 
+def check_identity(studio: Studio, project: Project, remote: StudioProject) -> None:
+    """A new Label Studio counts its projects from 1 again."""
+    if remote.created != project.created:
+        raise SpanloopError(
+            f"Project {remote.id} at {studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
+        )
+
+
 def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioProject) -> bool:
     """Finish the wiring once, if that overrules nothing; later only report on it. Says if our backend is there."""
     backends = studio.backends(remote.id)

@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
 from spanloop.service.connection import USUAL_URL, find_ours, reports_our_version
-from spanloop.service.job_process import worker_is_running
+from spanloop.service.leases import count_workers
 from spanloop.service.store import Store
 from spanloop.service.tables import FAILING, Task
 from spanloop.settings import Settings, is_loopback
@@ -39,12 +39,19 @@ class Check(NamedTuple):
 def examine(settings: Settings, studio_id: int | None, backend_url: str | None) -> Iterator[Check]:
     """Of that project, or else of all that are connected. A check that depends on a failed one is left out."""
     yield (disk := Check("disk space", _disk(settings)))
-    store = None if disk.fix else Store(settings)
+    store = None
+    try:
+        store = None if disk.fix else Store(settings)
+    except SpanloopError as error:
+        yield Check("database", str(error))
+    if settings.redis_url:
+        yield Check("Redis", _redis(settings))
     studio, checks = _reach(settings)
     yield from checks
     if store:
         idle = f"No backend is running on {settings.model_dir}. Start `spanloop serve`, or set MODEL_DIR as it has it."
-        yield Check("worker", None if worker_is_running(settings) else idle)
+        idle = "None is running on this database. Start `spanloop worker`." if settings.redis_url else idle
+        yield Check("worker", None if count_workers(store) else idle)
     if store and studio:
         connected = [number for number, project in store.projects().items() if project.active]
         if studio_id is None and not connected:
@@ -67,9 +74,19 @@ def _disk(settings: Settings) -> str | None:
     if free < _LEAST_BYTES:
         return (
             f"{settings.model_dir} has {free // 10**6:,} MB free, and needs {_LEAST_BYTES // 10**6} or more. "
-            "Free some, or move MODEL_DIR. Its folder `vectors` is safe to delete while the backend is stopped, "
-            "and SPANLOOP_CACHE_WORDS limits it."
+            "Free some, or move MODEL_DIR. Its folder `vectors` is safe to delete, and SPANLOOP_DISK_BUDGET limits it."
         )
+    return None
+
+
+def _redis(settings: Settings) -> str | None:
+    from spanloop.service.fleet.queues import Queues, reaching_redis
+
+    try:
+        with reaching_redis():
+            Queues(settings).redis.ping()
+    except SpanloopError as error:
+        return str(error)
     return None
 
 
@@ -148,8 +165,10 @@ class _Visit:
     def _backend(self, ours: StudioBackend, first: StudioBackend) -> str | None:
         if first is not ours:
             return f"Label Studio asks only its first backend, {first.url}. Remove that under Settings > Model."
-        if self._project and self._project.phase == FAILING and worker_is_running(self._store.settings):
+        if self._project and self._project.phase == FAILING and count_workers(self._store):
             return f"Its worker fails. It reads its settings only when it starts. {self._project.error}"
+        if self._project and (folder := self._store.served_model(self._project)) and not folder.is_dir():
+            return f"Its model is not in {folder}. Every server and worker must share one MODEL_DIR."
         if ours.state == "CO" and not (self._project and reports_our_version(self._project, ours)):
             return f"The one at {ours.url} does not use {self._store.settings.model_dir}. Set MODEL_DIR as it has it."
         return None

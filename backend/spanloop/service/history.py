@@ -75,6 +75,7 @@ def picks(db: Session, project_id: int, found: Mapping[int, Annotation] | None =
         select(*columns, Task.in_pool)
         .where(QueuedTask.project_id == project_id, QueuedTask.round.is_not(None))
         .outerjoin(Task, task_of(QueuedTask))
+        .order_by(QueuedTask.task_id)
     )
     return {
         task_id: Pick(task_id, number or 0, picked_by, words, not in_pool, *edits.get(task_id, (None, None)), credit)
@@ -84,11 +85,14 @@ def picks(db: Session, project_id: int, found: Mapping[int, Annotation] | None =
 
 def timings(found: Mapping[int, Annotation], picked: Mapping[int, Pick]) -> dict[int, Timing]:
     """Oldest first. Without pre-labels, every span was an edit."""
+
+    def edits(answer: Annotation) -> int:
+        return len(answer.spans) if answer.edits is None or answer.blind else answer.edits
+
     return {
-        key: Timing(picked[key].words, edits, answer.lead_time)
+        key: Timing(picked[key].words, edits(answer), answer.lead_time)
         for key, answer in sorted(found.items(), key=lambda pair: pair[1].updated_at)
         if answer.lead_time and key in picked
-        for edits in [len(answer.spans) if answer.edits is None or answer.blind else answer.edits]
     }
 
 
@@ -101,7 +105,7 @@ def shown(db: Session, found: Iterable[Annotation]) -> dict[int, Prelabels]:
 def open_picks(db: Session, project_id: int) -> list[QueuedTask]:
     """The queue, in order."""
     query = select(QueuedTask).filter_by(project_id=project_id).join(Task, task_of(QueuedTask)).where(Task.in_pool)
-    return list(db.scalars(query.order_by(QueuedTask.score)))
+    return list(db.scalars(query.order_by(QueuedTask.score, QueuedTask.task_id)))
 
 
 class StoredPool:

@@ -12,28 +12,30 @@ from contextlib import suppress
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from spanloop.errors import SpanloopError
+from spanloop.errors import SpanloopError, Unavailable
 from spanloop.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_RESTART_SECONDS = 2
+STOP_SECONDS = 3  # for a worker to finish its step
+_RESTART_SECONDS = 1
 
 
 def worker_lock(settings: Settings) -> BaseFileLock:
     return FileLock(settings.folder("state") / "worker.lock")
 
 
-def worker_is_running(settings: Settings) -> bool:
+def worker_is_embedded(settings: Settings, patience: float = 0) -> bool:
     try:
-        with worker_lock(settings).acquire(blocking=False):
+        with worker_lock(settings).acquire(timeout=patience):
             return False
     except Timeout:
         return True
 
 
 def check_folder_is_free(settings: Settings) -> None:
-    if worker_is_running(settings):
+    # The worker of a server that was just killed takes a moment to end.
+    if worker_is_embedded(settings, patience=STOP_SECONDS + 2):
         raise SpanloopError(f"Another Spanloop is using {settings.model_dir}. Stop it, or set another MODEL_DIR.")
 
 
@@ -47,7 +49,7 @@ class JobProcess:
         threading.Thread(target=self._watch, daemon=True).start()
         atexit.register(self.stop)
 
-    def wake(self) -> None:
+    def wake(self, project_id: int) -> None:
         assert self._process.stdin
         with suppress(OSError):  # a worker that is starting reads the hints anyway
             os.write(self._process.stdin.fileno(), b"!")
@@ -55,22 +57,23 @@ class JobProcess:
     def stop(self) -> None:
         self._stopped = True
         self._process.terminate()
+        self.wake(0)
         self._process.wait()
 
-    def ask(self, request: bytes) -> bytes:
+    def ask(self, project_id: int | None, request: bytes) -> bytes:
         with self._asking:
             connection = self._connection
             try:
                 connection.send_bytes(request)
                 return connection.recv_bytes()
             except (EOFError, OSError):
-                raise SpanloopError("The worker is restarting. Try again in a moment.") from None
+                raise Unavailable("The worker is restarting. Try again in a moment.") from None
 
     def _spawn(self) -> None:
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "spanloop.service.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "spanloop.service.embedded", str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | self._settings.as_environment(),

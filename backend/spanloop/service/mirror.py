@@ -1,101 +1,87 @@
 """Making our copy of tasks and annotations equal Label Studio's. Every step is safe to repeat."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
 
-from sqlalchemy import delete, func, select, update
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from spanloop.database import insert_or
 from spanloop.formats.page import Page
 from spanloop.service.config_changes import offer_renamed
 from spanloop.service.prelabels import find_shown
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import CARRIED_OVER, Annotation, Kind, Prelabel, Project, QueuedTask, Task
 from spanloop.service.task_rows import TaskReader, TaskRow
-from spanloop.studio.client import Studio
+from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.records import StudioAnnotation, StudioTask
 from spanloop.taggers.features import chunks
 from spanloop.text.metrics import count_edits, relabelled_words
 from spanloop.text.spans import Span
 
-_FETCHED_AT_ONCE = 100
-# A change is stamped a little before it is committed, and the clock that we read has whole seconds.
-_OVERLAP_SECONDS = 10
+FETCHED_AT_ONCE = 100
 
 
 class Mirror:
     def __init__(self, store: Store, studio: Studio, project: Project) -> None:
         self._store, self._studio, self._project = store, studio, project
         self._reader = TaskReader(store, studio, project)
-        # Between pauses. Fetching a text takes as long as storing a thousand.
-        self._at_once = 20 if self._reader.fetches else 1000
-        self.listed = 0  # by a full listing, so far
-
-    def sync(self, now: datetime, retry_all: bool) -> Iterator[None]:
-        """Catch up with all that changed before `now`, pausing after each request.
-
-        Texts that could not be fetched are tried again: all of them, or a few.
-        """
-        since = self._project.synced_until
-        yield from self._list(datetime.fromtimestamp(since, UTC) if since else None)
-        # Deleted tasks, and those of a slow import, show only in the count.
-        if since and self._studio.count_tasks(self._project.studio_id) != self._count():
-            yield from self._list(None)
-        tasks = select(Task.id).filter_by(project_id=self._project.id)
-        with self._store.begin() as db:
-            again = set(db.scalars(tasks.filter_by(in_pool=False, updated_at=0)))  # marked by a change of config
-            if since and self._reader.fetches:
-                failed = tasks.where(Task.problem.is_not(None)).order_by(func.random())
-                again.update(db.scalars(failed.limit(None if retry_all else _FETCHED_AT_ONCE)))
-        yield from self.refresh(again)
-        self._store.update(self._project.id, synced_until=now.timestamp() - _OVERLAP_SECONDS)
+        self.fetches, self._at_once = self._reader.fetches, self._reader.at_once
+        self.taken = 0  # new or changed tasks, of those that were listed
 
     def refresh(self, task_ids: Collection[int]) -> Iterator[None]:
         """Fetch these tasks in full, and forget those that Label Studio no longer has."""
-        for wanted in chunks(sorted(task_ids), lambda _: 1, min(self._at_once, _FETCHED_AT_ONCE)):
+        for wanted in chunks(sorted(task_ids), lambda _: 1, min(self._at_once, FETCHED_AT_ONCE)):
             tasks = self._studio.tasks(self._project.studio_id, wanted)
-            rows = self._reader.rows(tasks)
+            gone, rows = self._confirm_gone(set(wanted) - {task.id for task in tasks}), self._reader.rows(tasks)
             with self._store.begin() as db:
-                gone = set(wanted) - {task.id for task in tasks}
-                for column in Task.id, Annotation.task_id, Prelabel.task_id:
+                for column in (Task.id, Annotation.task_id, Prelabel.task_id) if gone else ():
                     db.execute(delete(column.class_).filter_by(project_id=self._project.id).where(column.in_(gone)))
-                _put(db, rows)
+                self._put(db, rows)
                 for task, row in zip(tasks, rows, strict=True):
                     self._put_annotations(db, task, row.page)
                     self._check_queue_row(db, task)
             yield
 
-    def _list(self, since: datetime | None) -> Iterator[None]:
-        listed: set[int] = set()
-        for page in self._studio.list_tasks(self._project.studio_id, since):
-            ids = [task.id for task in page]
-            listed.update(ids)
-            with self._store.begin() as db:
-                known = select(Task.id, Task.updated_at, Task.in_pool).filter_by(project_id=self._project.id)
-                rows = db.execute(known.where(Task.id.in_(ids))).all()
-                stamps = {row.id: row.updated_at for row in rows}
-                changed = [task for task in page if stamps.get(task.id, 0) < task.updated_at.timestamp()]
-                annotated = {row.id for row in rows if not row.in_pool} | {
-                    task.id for task in changed if task.total_annotations or task.cancelled_annotations
-                }
-            yield
-            for fresh in chunks((task for task in changed if task.id not in annotated), lambda _: 1, self._at_once):
-                read = self._reader.rows(fresh)
-                with self._store.begin() as db:
-                    _put(db, read)
-                yield
-            yield from self.refresh([task.id for task in changed if task.id in annotated])
-            self.listed = 0 if since else len(listed)
-        if since is None:
-            with self._store.begin() as db:
-                missing = set(db.scalars(select(Task.id).filter_by(project_id=self._project.id))) - listed
-            # Asked for by id before they are forgotten, so that one bad listing deletes nothing.
-            yield from self.refresh(missing)
-
-    def _count(self) -> int:
+    def take(self, page: Sequence[StudioTask]) -> Iterator[None]:
+        """Store those of a listing that differ from our copy."""
+        known = select(Task.id, Task.updated_at, Task.in_pool).filter_by(project_id=self._project.id)
         with self._store.begin() as db:
-            return db.query(Task.id).filter_by(project_id=self._project.id).count()
+            rows = db.execute(known.where(Task.id.in_(task.id for task in page))).all()
+        stamps, pool = {row.id: row.updated_at for row in rows}, {row.id for row in rows if row.in_pool}
+        annotated = {task.id for task in page if task.total_annotations or task.cancelled_annotations}
+        changed = [task for task in page if stamps.get(task.id) != task.updated_at.timestamp()]
+        in_full = annotated & pool | {task.id for task in changed} & (annotated | stamps.keys() - pool)
+        yield
+        for fresh in chunks((task for task in changed if task.id not in in_full), lambda _: 1, self._at_once):
+            read = self._reader.rows(fresh)
+            with self._store.begin() as db:
+                self._put(db, read, unless_newer=True)  # a webhook may have been acted on during a pause
+            self.taken += len(read)
+            yield
+        yield from self.refresh(in_full)
+
+    def _confirm_gone(self, unlisted: set[int]) -> list[int]:
+        """An empty listing is no proof: a proxy or a fault can cause one. What was shown cannot be fetched again."""
+        if not unlisted:
+            return []
+        with self._store.begin() as db:
+            gone = list(db.scalars(select(Task.id).filter_by(project_id=self._project.id).where(Task.id.in_(unlisted))))
+        if gone and self._studio.has_task(gone[0]):
+            raise StudioError(
+                f"Label Studio left task {gone[0]} out of a listing, though it has it. Nothing is forgotten. "
+                "Check any proxy in front of it."
+            )
+        return gone
+
+    def _put(self, db: Session, rows: Sequence[TaskRow], unless_newer: bool = False) -> None:
+        if rows:
+            new = insert_or(self._store.engine, Task.__table__)
+            upsert = new.on_conflict_do_update(
+                index_elements=["project_id", "id"],
+                set_={name: new.excluded[name] for name in rows[0].columns},
+                where=Task.updated_at <= new.excluded.updated_at if unless_newer else None,
+            )
+            db.execute(upsert, [row.columns for row in rows])
 
     def _put_annotations(self, db: Session, task: StudioTask, page: Page | None) -> None:
         of_task = {"project_id": self._project.id, "task_id": task.id}
@@ -147,13 +133,6 @@ class Mirror:
 
 def _kind(annotation: StudioAnnotation) -> Kind:
     return Kind.SKIP if annotation.was_cancelled else Kind.CONVERTED if annotation.converted else Kind.ANSWER
-
-
-def _put(db: Session, rows: Sequence[TaskRow]) -> None:
-    if rows:
-        upsert = insert(Task)
-        changes = {name: upsert.excluded[name] for name in rows[0].columns}
-        db.execute(upsert.on_conflict_do_update(set_=changes), [row.columns for row in rows])
 
 
 def _renamed(before: Sequence[Span], after: Sequence[Span]) -> dict[str, str]:

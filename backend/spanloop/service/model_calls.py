@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from spanloop.errors import SpanloopError
+from spanloop.errors import SpanloopError, Unavailable
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
@@ -42,7 +42,7 @@ class WorkerEncoder:
 @dataclass
 class WorkerTagger:
     ask: Ask
-    folder: Path
+    folder: Path  # within MODEL_DIR, which may be mounted elsewhere on the worker's machine
 
     def prelabel(self, texts: Sequence[str]) -> list[Prelabels]:
         return [
@@ -54,8 +54,17 @@ class WorkerTagger:
 
 def _call(ask: Ask, verb: str, model: str, texts: Sequence[str]) -> bytes:
     if not (reply := ask(json.dumps([verb, model, texts]).encode())):
-        raise SpanloopError(f"The worker could not {verb} with {model!r}. The backend's log has the cause.")
+        raise Unavailable(f"The worker could not {verb} with {model!r}. The backend's log has the cause.")
     return reply
+
+
+def load_encoder(settings: Settings) -> None:
+    logger.info("Loading the encoder %s. The first time, it is downloaded.", settings.encoder)
+    try:
+        local_encoder(settings.encoder)
+        logger.info("The encoder is ready.")
+    except SpanloopError as error:
+        logger.error("%s", error)
 
 
 def answer(request: bytes, settings: Settings) -> bytes:
@@ -65,10 +74,10 @@ def answer(request: bytes, settings: Settings) -> bytes:
         if verb == "encode":
             vectors = local_encoder(model).encode(texts)
             return safetensors.numpy.save({str(index): rows for index, rows in enumerate(vectors)})
-        found = held_model(Path(model), settings).prelabel(texts)
+        found = held_model(settings.model_dir / model, settings).prelabel(texts)
         return json.dumps([[list(map(astuple, spans)), doubt.tolist()] for spans, doubt in found]).encode()
-    except Exception:
-        logger.exception("Cannot %s a text for /predict.", verb)
+    except Exception as error:
+        logger.error("Cannot %s a text for /predict. %s", verb, error, exc_info=not isinstance(error, SpanloopError))
         return b""
 
 

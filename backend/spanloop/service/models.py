@@ -3,11 +3,13 @@
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from spanloop.errors import SpanloopError, Unavailable
 from spanloop.formats.term_lists import TermLists, read_terms
 from spanloop.learning.learner import Learner
+from spanloop.learning.pool import Entry
 from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
 from spanloop.service.fit_process import FitProcess, Job, remove_abandoned
@@ -20,8 +22,8 @@ from spanloop.text.spans import Example
 
 logger = logging.getLogger(__name__)
 
-# A request may still be opening the model before last.
-_KEPT = 3
+# A request, an export or an assessment may still be opening one.
+_OLD_MODELS = 2
 # A fit that failed is tried again after this long, or as soon as the examples change.
 _RETRY_SECONDS = 300
 
@@ -44,12 +46,17 @@ class Models:
         self._challenger = Challenger(store, project)
         self._hashed_terms: tuple[TermLists, str] = {}, ""
         learner.stale = False  # every fit is made here
-        remove_abandoned(store.model_folder(project, 0).parent)
+        remove_abandoned(store.project_folder(project))
         self._resume()
 
     @property
     def training(self) -> bool:
         return self._running is not None
+
+    @property
+    def in_progress(self) -> bool:
+        """A slow fit, or a contest."""
+        return self.training or self._challenger.running
 
     @property
     def progress(self) -> float | None:
@@ -63,13 +70,13 @@ class Models:
         """The model that makes the pre-labels."""
         return self._challenger.champion(self._learner.settings) or self._learner.tagger
 
-    def prepare(self, examples: Mapping[int, Example]) -> Iterator[None]:
+    def prepare(self, examples: Mapping[int, Example], share: Callable[[Iterable[Entry]], None]) -> Iterator[None]:
         """Keep a fit in this process short. One in a process of its own can take its time."""
         if self._wanted.refits_at_once:
             learned = self._learner.examples if type(self._learner.tagger) is self._wanted else {}
-            yield from self._wanted(self._learner.settings).prepare(
-                examples[key].text for key in examples.keys() - learned
-            )
+            new = [Entry(key, 0, examples[key].text) for key in examples.keys() - learned]
+            share(new)
+            yield from self._wanted(self._learner.settings).prepare(entry.text for entry in new)
 
     def refit(self, project: Project) -> None:
         """Fit and publish, or begin to, unless the served model has learned exactly these examples."""
@@ -86,7 +93,7 @@ class Models:
         elif self._wanted.refits_at_once or not fit.fingerprint:
             self._fit_here(project, fit)
         elif not (self._running or self._failed):
-            parent = self._store.model_folder(project, 0).parent
+            parent = self._store.project_folder(project)
             self._running = fit, FitProcess(learner.settings, Job(examples=fit.texts, labels=learner.labels), parent)
         self._challenger.check(fit.texts, learner)
 
@@ -111,6 +118,8 @@ class Models:
             if self._learner.tagger.uses_all_cores:
                 # Reading them all again would take minutes. They come back as it reads, and a round uses what is ready.
                 self._learner.working_set.members = {}
+        except Unavailable:
+            raise
         except Exception as error:  # a user's tagger may raise anything
             self._failed = replace(fit, began=time.monotonic())
             self._failure = f"The last fit failed, so the model has not changed. {error}"
@@ -118,6 +127,19 @@ class Models:
         finally:
             self._stop()
         return True
+
+    def check_files(self) -> None:
+        """Drop the served model if it cannot be opened, so that the next refit makes another."""
+        project = self._store.project(self._project.id)
+        try:
+            if folder := self._store.served_model(project):
+                catalog.load(folder, self._learner.settings)
+        except SpanloopError as error:
+            logger.warning("Project %d: %s Refitting.", project.studio_id, error)
+            if project.serves_tuned:
+                self._challenger.retire(project)
+            else:
+                shutil.rmtree(self._store.model_folder(project, project.fits), ignore_errors=True)
 
     def close(self) -> None:
         self._stop()
@@ -179,6 +201,7 @@ class Models:
             learner.study()
             learner.tagger.learn(fit.texts, learner.labels)
         if learner.tagger.trained:
+            shutil.rmtree(folder, ignore_errors=True)  # a worker that was killed may have begun it
             catalog.save(learner.tagger, folder)
         self._publish(project, fit)
         release_model(folder)
@@ -186,11 +209,23 @@ class Models:
     def _publish(self, project: Project, fit: _Fit) -> None:
         # Readers learn of the folder only from this commit, so they never see half a model.
         fits, self._failure = project.fits + 1, None
-        recipe = digest(repr(fit.recipe))
-        self._store.update(project.id, fits=fits, fingerprint=fit.fingerprint, recipe=recipe, trained_on=fit.tasks)
-        shutil.rmtree(self._store.model_folder(project, fits - _KEPT), ignore_errors=True)
         seconds = time.monotonic() - fit.began
+        learned = {"fingerprint": fit.fingerprint, "recipe": digest(repr(fit.recipe)), "trained_on": fit.tasks}
+        self._store.update(project.id, fits=fits, fit_seconds=seconds, **learned)
         logger.info("Project %d: model %d learned %d tasks in %.2f s.", project.studio_id, fits, fit.tasks, seconds)
+        self._remove_old(project, fits)
+
+    def _remove_old(self, project: Project, fits: int) -> None:
+        with self._store.begin() as db:
+            room = self._store.settings.old_model_bytes / db.query(Project.id).count()
+        numbers = (
+            int(folder.name) for folder in self._store.project_folder(project).glob("[0-9]*") if folder.name.isdecimal()
+        )
+        for number in sorted((number for number in numbers if number < fits), reverse=True):
+            folder = self._store.model_folder(project, number)
+            room -= sum(file.stat().st_size for file in folder.rglob("*"))
+            if room < 0 or number < fits - _OLD_MODELS:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _stop(self) -> None:
         if self._running:

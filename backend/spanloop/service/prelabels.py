@@ -17,7 +17,7 @@ from spanloop.taggers.readings import Prelabels
 logger = logging.getLogger(__name__)
 
 # A region keeps its id when it is accepted or relabelled, so the id carries the entry's.
-_REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
+REGION_ID = re.compile(r"sl(\d{1,18})-\d+")
 
 
 def log_prelabels(
@@ -60,11 +60,13 @@ def find_shown(
     parent = next((row for row in predictions if row.id == annotation.parent_prediction), None)
     by_id = {entry.id: entry for entry in log}
     for region in (parent or annotation).result:
-        if (match := _REGION_ID.fullmatch(str(region.get("id")))) and int(match[1]) in by_id:
+        if (match := REGION_ID.fullmatch(str(region.get("id")))) and int(match[1]) in by_id:
             return by_id[int(match[1])]
     if parent:
         empty = [] if parent.result else [entry for entry in log if entry.hidden or not entry.spans]
         return max(empty, key=lambda entry: entry.model_version == parent.model_version, default=None)
     # A resumed draft has no parent, and resuming may have fetched pre-labels that were never shown.
     begun = (annotation.draft_created_at or annotation.created_at).timestamp()
-    return next((entry for entry in reversed(log) if entry.served_at and entry.served_at <= begun), None)
+    arrived = {row.model_version for row in predictions}  # we may have been killed between logging and replying
+    served = (entry for entry in reversed(log) if entry.served_at and entry.served_at <= begun)
+    return next((entry for entry in served if entry.model_version in arrived), None)

@@ -1,11 +1,14 @@
-"""One project's turn in the worker: take the hints, refit, then get on with the slower jobs.
+"""One project's work in a worker: take the hints, refit, then get on with the slower jobs.
 
 A job is a generator that pauses often, so that a new annotation never waits long for its refit.
 """
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from enum import Enum, auto
 
 import numpy as np
 from sqlalchemy import delete, select
@@ -13,32 +16,56 @@ from sqlalchemy import delete, select
 from spanloop.errors import SpanloopError
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.learner import Learner
-from spanloop.service import history
+from spanloop.learning.pool import Entry
+from spanloop.service import history, tidying
 from spanloop.service.config_changes import adopt_config
-from spanloop.service.connection import check_wiring
+from spanloop.service.connection import check_identity, check_wiring
 from spanloop.service.mirror import Mirror
 from spanloop.service.models import Models
 from spanloop.service.queueing import Queue
 from spanloop.service.removal import suspend
 from spanloop.service.store import Store
+from spanloop.service.syncing import Sync, synced_until
 from spanloop.service.tables import FAILING, IDLE, SYNCING, TRAINING, Annotation, Hint, Project, Topic
 from spanloop.settings import PROJECT_SETTINGS
 from spanloop.strategies import find_experts
-from spanloop.studio.client import NoSuchProject, Studio
+from spanloop.studio.client import NoSuchProject, Studio, StudioError
+from spanloop.studio.records import StudioProject
+from spanloop.taggers import catalog
 
 logger = logging.getLogger(__name__)
 
+# Offers a project's texts to other workers for encoding. The flag says if they are whole, and not excerpts.
+Share = Callable[[int, Iterable[Entry], bool], None]
+
 _FIRST_RETRY_SECONDS = 0.5
+_LONGEST_RETRY_AFTER = 600
 _FIT_POLL_SECONDS = 0.2
-# Jobs, most urgent first. Each is named by the phase that status shows.
-QUEUEING, ENCODING = "writing the queue", "encoding"
-_JOBS = QUEUEING, SYNCING, ENCODING
+_ENOUGH_TO_BEGIN = 200  # tasks; the rest are listed while people label
+# Label Studio is slow to count a large project. Beyond this, syncs are spaced out in step, up to tenfold.
+_QUICK_REPLY_SECONDS = 0.5
+
+
+class Job(Enum):
+    """In the order in which status names them."""
+
+    QUEUE = auto()
+    SYNC = auto()
+    # The rest are chores. They take turns, when no project has anything more urgent.
+    LIST = auto()
+    STUDY = auto()
+    READ_AHEAD = auto()
+    TIDY = auto()
+
+
+_URGENT = Job.QUEUE, Job.SYNC
+_PHASES = dict(zip(Job, ["writing the queue", SYNCING, SYNCING, "encoding", "encoding", "tidying up"], strict=True))
 
 
 class ProjectLoop:
-    def __init__(self, store: Store, studio: Studio, project: Project) -> None:
+    def __init__(self, store: Store, studio: Studio, project: Project, share: Share) -> None:
         self._store, self._studio, self._id, self._studio_id = store, studio, project.id, project.studio_id
-        settings = store.settings.for_project(project.params)
+        settings, self._share = store.settings.for_project(project.params), share
         self._learner = Learner(
             history.StoredPool(store, project.id),
             [],
@@ -49,45 +76,72 @@ class ProjectLoop:
         self._learner.working_set.start = project.working_set_start
         self._models = Models(store, project, self._learner)
         self._queue = Queue(store, studio, project.id, self._learner, self._models.serving)
-        self._jobs: dict[str, Iterator[None]] = {}
+        self._jobs: dict[Job, Iterator[None]] = {}
         self._verified = False  # that this Label Studio holds the project we know by that number
         self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
-        self.tasks = self._listed = 0  # in Label Studio, and gone through by the running sync
+        self.tasks = self._listed = 0  # in Label Studio, and gone through by the running listing
+        self._miscounts: list[tuple[int, int] | None] = [None, None]  # at the last syncs
+        self._read_ahead_for: object = None
         self._shown_progress: float | None = None
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
-    def turn(self, hints: Sequence[Hint]) -> float:
-        """Work for a moment. Returns the seconds until there is more to do."""
-        began = time.monotonic()
-        if began < self._paused_until:
-            return self._paused_until - began
-        try:
-            if hints and self._verified:
-                self._take(hints)
-            elif hints and SYNCING not in self._jobs:
-                self._next_sync = 0
-            if self._verified and self._models.collect():
-                for reading_with_the_last_model in QUEUEING, ENCODING:
-                    self._jobs.pop(reading_with_the_last_model, None)
-                if (project := self._store.project(self._id)).synced_until:  # else the sync will, when it is through
-                    self._learn(project, refit=True)
-            if self._next_sync <= began and SYNCING not in self._jobs:
-                self._jobs[SYNCING] = self._sync()
-            # Urgent jobs get as long as the refit took, so that a stream of annotations cannot starve them.
-            self._work(until=2 * time.monotonic() - began)
-            if not self._jobs and self._models.progress not in (None, self._shown_progress):
-                self._shown_progress = self._models.progress
-                self._store.update(self._id, progress=self._shown_progress)
-        except Exception as error:
-            self._fail(error)
-        rest = 0 if self._jobs else max(0, self._next_sync - time.monotonic())
-        return min(rest, _FIT_POLL_SECONDS) if self._models.training else rest
+    @property
+    def urgent(self) -> bool:
+        return any(job in self._jobs for job in _URGENT)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
 
     @property
     def resting(self) -> bool:
         """It has caught up, and so its examples and its working set are encoded."""
-        return self._verified and not self._jobs
+        return self._verified and self._jobs.keys() <= {Job.TIDY}
+
+    @property
+    def movable(self) -> bool:
+        """Little would be lost if another worker took it over now."""
+        return not (self.urgent or self._models.in_progress)
+
+    @property
+    def rest(self) -> float:
+        """The seconds until there is more to do."""
+        rest = 0 if self._jobs else max(0, max(self._next_sync, self._paused_until) - time.monotonic())
+        return min(rest, _FIT_POLL_SECONDS) if self._models.training else rest
+
+    def turn(self, hints: Sequence[Hint]) -> None:
+        """Do a moment's urgent work, if there is any."""
+        began = time.monotonic()
+        if began < self._paused_until:
+            return
+        with self._failing_alone():
+            if hints and self._verified:
+                self._take(hints)
+            elif hints and Job.SYNC not in self._jobs:
+                self._next_sync = 0
+            if self._verified and self._models.collect():
+                for reading_with_the_last_model in Job.QUEUE, Job.READ_AHEAD:
+                    self._jobs.pop(reading_with_the_last_model, None)
+                self._learn(refit=True)
+            if self._next_sync <= began and Job.SYNC not in self._jobs:
+                self._jobs[Job.SYNC] = self._sync()
+            # They get as long as the refit took, so that a stream of annotations cannot starve them.
+            until = 2 * time.monotonic() - began
+            while job := next((job for job in _URGENT if job in self._jobs), None):
+                self._advance(job)
+                if time.monotonic() >= until:
+                    break
+            if not self._jobs and self._models.progress not in (None, self._shown_progress):
+                self._shown_progress = self._models.progress
+                self._store.update(self._id, progress=self._shown_progress)
+
+    def do_chore(self) -> None:
+        """One step of the one that has waited longest."""
+        with self._failing_alone():
+            if job := next((job for job in self._jobs if job not in _URGENT), None):
+                self._jobs[job] = self._jobs.pop(job)
+                self._advance(job)
 
     def close(self) -> None:
         self._models.close()
@@ -104,119 +158,168 @@ class ProjectLoop:
                 task_ids |= served - subjects[Topic.QUEUE]
         if subjects[Topic.PROJECT]:
             self._next_sync = 0
-        project = self._store.project(self._id)
-        for _ in Mirror(self._store, self._studio, project).refresh(task_ids):
+        if subjects[Topic.MODEL]:
+            self._models.check_files()
+        for _ in Mirror(self._store, self._studio, self._store.project(self._id)).refresh(task_ids):
             pass
         with self._store.begin() as db:
             db.execute(delete(Hint).where(Hint.id.in_(hint.id for hint in hints)))
-        # Until the first sync is through, the examples and the pool are incomplete.
-        if project.synced_until:
-            self._learn(project, refit=bool(task_ids))
+        self._learn(refit=bool(task_ids or subjects[Topic.MODEL]))
 
     def _sync(self) -> Iterator[None]:
-        self._next_sync = time.monotonic() + self._store.settings.sync_seconds
+        began, interval = time.monotonic(), self._store.settings.sync_seconds
         try:
             remote, now = self._studio.project_and_time(self._studio_id)
         except NoSuchProject:
-            self._jobs.pop(QUEUEING, None)
+            self._jobs = {Job.SYNC: self._jobs[Job.SYNC]}
+            self._verified, self._next_sync = False, began + interval
             suspend(self._store, self._store.project(self._id))
             return
-        project = self._store.project(self._id)
-        self._verified = remote.created == project.created
-        if not self._verified:
-            raise SpanloopError(
-                f"Project {remote.id} at {self._studio.url} is not the one that was connected. Check LABEL_STUDIO_URL."
-            )
-        self.tasks = remote.task_number or 0
-        if (remote.title or "") != project.title:
-            self._store.update(self._id, title=remote.title or "")
-        if remote.label_config != project.label_config:
-            with self._store.begin() as db:
-                adopt_config(db, project, remote.label_config)
-        self._adopt_settings(project)
-        if not check_wiring(self._store, self._studio, project, remote):
+        self._next_sync = began + interval * min(10, max(1, (time.monotonic() - began) / _QUICK_REPLY_SECONDS))
+        if not self._adopt(remote):
             # The first /setup comes before Label Studio has saved the backend.
             self._next_sync = min(self._next_sync, time.monotonic() + self._back_off())
             return
         yield
-        mirror = Mirror(self._store, self._studio, self._store.project(self._id))
-        for _ in mirror.sync(now, retry_all=not self._synced):
-            self._listed = mirror.listed
-            yield
-        self._synced, self._listed = True, 0
-        with self._store.begin() as db:
-            queued = [pick.task_id for pick in history.open_picks(db, self._id)]
-        yield from mirror.refresh(queued)
-        with self._store.begin() as db:
-            examples = history.examples(db, self._store.project(self._id))
-        # Thousands of existing annotations take minutes to encode, which other projects should not wait for.
-        yield from self._models.prepare(examples)
-        self._learn(self._store.project(self._id), refit=True)
+        sync = Sync(self._store, self._studio, self._store.project(self._id))
+        yield from sync.catch_up(retry_all=not self._synced)
+        self._synced = True
+        if Job.LIST not in self._jobs:
+            listing, taken = sync.reconcile(), sync.mirror.taken
+            for _ in listing:
+                if sync.mirror.taken - taken >= _ENOUGH_TO_BEGIN and sync.compared < self.tasks - sync.mirror.taken:
+                    self._jobs[Job.LIST] = self._list_the_rest(sync, listing)
+                    break
+                yield
+            else:
+                yield from self._recount(sync, remote)
+        self._begin(Job.STUDY, self._study(now))
+        if Job.TIDY not in self._jobs and tidying.is_due(self._store, project := self._store.project(self._id), now):
+            self._jobs[Job.TIDY] = tidying.tidy(self._store, self._studio, project, now)
 
-    def _adopt_settings(self, project: Project) -> None:
+    def _adopt(self, remote: StudioProject) -> bool:
+        """The project's own settings. Says if it lists our backend."""
+        project = self._store.project(self._id)
+        check_identity(self._studio, project, remote)
+        self._verified, self.tasks = True, remote.task_number or 0
+        if (remote.title or "") != project.title:
+            self._store.update(self._id, title=remote.title or "")
+        if remote.label_config != project.label_config:
+            for reading_by_the_last_config in Job.LIST, Job.STUDY:
+                self._jobs.pop(reading_by_the_last_config, None)
+            with self._store.begin() as db:
+                adopt_config(db, project, remote.label_config)
         learner, settings = self._learner, self._store.settings.for_project(project.params)
         learner.settings = settings
         learner.experts, learner.forecaster = find_experts(settings), make_forecaster(settings)
         if (applied := settings.model_dump(include=set(PROJECT_SETTINGS))) != project.applied_settings:
             self._store.update(self._id, applied_settings=applied)
+        return check_wiring(self._store, self._studio, project, remote)
 
-    def _learn(self, project: Project, refit: bool) -> None:
+    def _list_the_rest(self, sync: Sync, listing: Iterator[None]) -> Iterator[None]:
+        for _ in listing:
+            self._listed = sync.compared
+            yield
+        self._listed, self._next_sync = 0, 0
+
+    def _recount(self, sync: Sync, remote: StudioProject) -> Iterator[None]:
+        """While people annotate, the counts often differ for a moment. A difference that stays is looked into once."""
+        (before, last), now = self._miscounts, sync.miscount(remote)
+        if now and now == last != before:
+            yield from sync.reread_annotations()
+        self._miscounts = [last, now]
+
+    def _study(self, synced: datetime) -> Iterator[None]:
+        """Thousands of existing annotations take minutes to encode, which other projects should not wait for."""
+        with self._store.begin() as db:
+            examples = history.examples(db, db.get_one(Project, self._id))
+        yield from self._models.prepare(examples, lambda entries: self._offer(entries, whole=True))
+        self._store.update(self._id, synced_until=synced_until(synced))
+        self._learn(refit=True)
+
+    def _learn(self, refit: bool) -> None:
         """The model is published first; the queue follows."""
-        if refit or not self._learner.labels:
-            self._models.refit(project)
-        if QUEUEING not in self._jobs:
-            self._jobs[QUEUEING] = self._top_up()
+        # Until the first sync is through, the examples and the pool are incomplete.
+        if (project := self._store.project(self._id)).synced_until:
+            if refit or not self._learner.labels:
+                self._models.refit(project)
+            if Job.QUEUE not in self._jobs:
+                self._jobs[Job.QUEUE] = self._top_up()
 
     def _top_up(self) -> Iterator[None]:
         for _ in self._queue.top_up():
-            self._jobs.pop(ENCODING, None)  # a round moves the working set from under it
+            self._jobs.pop(Job.READ_AHEAD, None)  # a round moves the working set from under it
+            self._read_ahead_for = None
             yield
-        if ENCODING not in self._jobs:
-            self._jobs[ENCODING] = self._read_ahead()
+        if Job.READ_AHEAD not in self._jobs:
+            self._jobs[Job.READ_AHEAD] = self._read_ahead()
 
     def _read_ahead(self) -> Iterator[None]:
-        yield from self._queue.read_ahead()
+        # An idle project would else load its vectors at each sync, and push those of the busy ones out of memory.
+        state = self._store.project(self._id).model_version, self.tasks, Job.LIST in self._jobs, self._learner.settings
+        if state != self._read_ahead_for:
+            yield from self._queue.read_ahead(lambda entries: self._offer(entries, whole=False))
+            self._read_ahead_for = state
         self._models.use_working_set()
         self._retry_seconds = _FIRST_RETRY_SECONDS  # every job has succeeded
 
-    def _work(self, until: float) -> None:
-        while phase := next((phase for phase in _JOBS if phase in self._jobs), None):
-            self._store.update(self._id, phase=phase, progress=self._progress(phase))
-            try:
-                next(self._jobs[phase])
-            except StopIteration:
-                del self._jobs[phase]
-                if not self._jobs:
-                    self._store.record_error(
-                        self._id, self._models.failure, phase=self._resting_phase(), progress=self._models.progress
-                    )
-            if time.monotonic() >= until or self._jobs.keys() <= {ENCODING}:
-                return
+    def _offer(self, entries: Iterable[Entry], whole: bool) -> None:
+        if catalog.find_tagger(self._learner.settings.tagger) == catalog.DEFAULT:
+            self._share(self._id, entries, whole)
 
-    def _progress(self, phase: str) -> float | None:
+    def _begin(self, job: Job, steps: Iterator[None]) -> None:
+        """Its first step is taken at once, and is often its last."""
+        self._jobs.pop(job, None)
+        for _ in steps:
+            self._jobs[job] = steps
+            return
+
+    def _advance(self, job: Job) -> None:
+        shown = next(job for job in Job if job in self._jobs)
+        self._store.update(self._id, phase=_PHASES[shown], progress=self._progress(shown))
+        try:
+            next(self._jobs[job])
+        except StopIteration:
+            del self._jobs[job]
+            if not self._jobs and self._next_sync:
+                self._store.record_error(
+                    self._id, self._models.failure, phase=self._resting_phase(), progress=self._models.progress
+                )
+
+    def _progress(self, job: Job) -> float | None:
         learner = self._learner
-        if phase == ENCODING:
+        if job is Job.READ_AHEAD:
             of_pool = len(learner.working_set.members) / max(1, self.tasks - len(learner.examples))
             return min(1, max(of_pool, learner.working_set.words / learner.settings.working_set_words))
-        return min(1, self._listed / max(1, self.tasks)) if phase == SYNCING and self._listed else None
+        return min(1, self._listed / max(1, self.tasks)) if job is Job.LIST else None
 
     def _resting_phase(self) -> str:
         if not self._store.project(self._id).synced_until:
             return "waiting to be connected"
         return TRAINING if self._models.training else IDLE
 
-    def _fail(self, error: Exception) -> None:
+    @contextmanager
+    def _failing_alone(self) -> Iterator[None]:
         """Begin again from a sync, after a pause. Other projects carry on."""
-        expected = isinstance(error, SpanloopError)
-        message = str(error) if expected else f"{type(error).__name__}; the backend's log has the details."
-        self._jobs.clear()
-        self._verified = False
-        self._paused_until = self._next_sync = time.monotonic() + self._back_off()
-        if message != self._store.project(self._id).error:
-            logger.error("Project %d: %s", self._studio_id, message, exc_info=not expected)
-        self._store.record_error(self._id, message, phase=FAILING, progress=None)
+        try:
+            yield
+        except Exception as error:
+            asked = min(error.retry_after, _LONGEST_RETRY_AFTER) if isinstance(error, StudioError) else 0
+            self._jobs.clear()
+            self._verified, self._read_ahead_for = False, None
+            self._paused_until = self._next_sync = time.monotonic() + max(asked, self._back_off())
+            report_failure(self._store, self._store.project(self._id), error)
 
     def _back_off(self) -> float:
         seconds = self._retry_seconds
         self._retry_seconds = min(2 * seconds, self._store.settings.sync_seconds)
         return seconds
+
+
+def report_failure(store: Store, project: Project, error: Exception) -> None:
+    """In the project's status, and once in the log."""
+    expected = isinstance(error, SpanloopError | OSError)
+    message = str(error) if expected else f"{type(error).__name__}; the backend's log has the details."
+    if message != project.error:
+        logger.error("Project %d: %s", project.studio_id, message, exc_info=not expected)
+    store.record_error(project.id, message, phase=FAILING, progress=None)

@@ -5,12 +5,13 @@ random tasks, since Label Studio tells an annotator that no work is left when ev
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from sqlalchemy import func, select, update
 
 from spanloop.learning.learner import Learner
+from spanloop.learning.pool import Entry
 from spanloop.service import history
 from spanloop.service.mirror import Mirror
 from spanloop.service.prelabels import log_prelabels
@@ -55,21 +56,22 @@ class Queue:
                 self._store.update(project.id, phase="choosing tasks", progress=None)
                 self._restore_picks()
                 yield from self._learner.get_ready()
-                exhausted = not self._run_round()
+                exhausted = not self.run_round()
             elif pick := next((pick for pick in reserve if not pick.written), None):
                 yield from self._write(pick)
             elif shortfall <= 0 or not self._add_reserve(project, shortfall, {pick.task_id for pick in reserve}):
                 return
             yield
 
-    def read_ahead(self) -> Iterator[None]:
-        """Encode the queued tasks, and then the candidates for the next round."""
+    def read_ahead(self, share: Callable[[Iterable[Entry]], None]) -> Iterator[None]:
+        """Encode the queued tasks, and then the candidates for the next round, which other workers may `share`."""
         with self._store.begin() as db:
             queue = history.open_picks(db, self._project_id)
         serving = self._serving()
         for pick in queue:
             yield from serving.prepare(self._learner.pool.texts([pick.task_id]).values())
         self._restore_picks()
+        share(self._learner.working_set.coming())
         yield from self._learner.working_set.grow()
 
     def _restore_picks(self) -> None:
@@ -88,7 +90,9 @@ class Queue:
             queue = history.open_picks(db, self._project_id)
         return not any(pick.written and not pick.served_at and pick.picked_by != RESERVE for pick in queue)
 
-    def _run_round(self) -> bool:
+    def run_round(self) -> bool:
+        """Pick and store a batch, whole or not at all. Says if there was anything to pick."""
+        began = time.monotonic()
         with self._store.begin() as db:
             answers = history.answers(db, self._project_id)
             self._learner.picks = history.picks(db, self._project_id, answers)
@@ -111,8 +115,8 @@ class Queue:
                         written=False,
                     )
                 )
-            start = self._learner.working_set.start
-            db.execute(update(Project).filter_by(id=self._project_id).values(working_set_start=start))
+            moved = {"working_set_start": self._learner.working_set.start, "round_seconds": time.monotonic() - began}
+            db.execute(update(Project).filter_by(id=self._project_id).values(moved))
         return bool(batch)
 
     def _add_reserve(self, project: Project, count: int, excluded: set[int]) -> bool:

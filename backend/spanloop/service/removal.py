@@ -6,12 +6,13 @@ import time
 
 from sqlalchemy import delete, select, update
 
+from spanloop.database import compact
 from spanloop.errors import SpanloopError
-from spanloop.service.job_process import worker_is_running
+from spanloop.service.leases import count_workers
 from spanloop.service.store import Store
-from spanloop.service.tables import Annotation, Hint, Prelabel, Project, QueuedTask, StoredReport, Task
+from spanloop.service.tables import Annotation, Hint, Prelabel, Project, QueuedTask, StoredReport, Table, Task
 from spanloop.studio.client import NoSuchProject, Studio
-from spanloop.taggers.vector_cache import VectorCache
+from spanloop.taggers.vector_cache import VectorCache, cache_place
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def sweep(store: Store, studio: Studio) -> None:
 
 
 def forget(store: Store, project: Project) -> None:
-    if project.active and worker_is_running(store.settings):
+    if project.active and count_workers(store):
         raise SpanloopError(
             f"Project {project.studio_id} is in use. Run `spanloop disconnect --project {project.studio_id}` first. "
             f"If it was just deleted, try again in {store.settings.sync_seconds:g} seconds."
@@ -55,14 +56,14 @@ def forget(store: Store, project: Project) -> None:
 
 def _purge(store: Store, project: Project) -> None:
     """The rows go last, so that a purge that is cut short is done again."""
-    if (models := store.model_folder(project, 0).parent).exists():
+    if (models := store.project_folder(project)).exists():
         shutil.rmtree(models)
     # Word vectors say much of their text, and the cache does not know whose they are.
-    VectorCache(store.settings.folder("vectors"), store.settings.encoder, store.settings.cache_words).clear()
+    VectorCache(*cache_place(store.settings), store.settings.encoder).clear()
     with store.begin() as db:
         for table in Hint, StoredReport, QueuedTask, Prelabel, Annotation, Task:
             db.execute(delete(table).filter_by(project_id=project.id))
         db.execute(update(Project).filter_by(source_id=project.id).values(source_id=None))
         db.execute(delete(Project).filter_by(id=project.id))
-    store.compact()
+    compact(store.engine, *Table.metadata.tables)
     logger.info("Project %d: its data is purged.", project.studio_id)

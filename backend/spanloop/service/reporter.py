@@ -12,8 +12,8 @@ from operator import itemgetter
 from pathlib import Path
 
 from sqlalchemy import select
-from sqlalchemy.exc import SQLAlchemyError
 
+from spanloop.errors import Unavailable
 from spanloop.quality.estimate import MIN_TEXTS
 from spanloop.service.store import Store
 from spanloop.service.tables import Project, StoredReport
@@ -53,7 +53,9 @@ class Reporter:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "spanloop.service.report_process", str(project.id), stamp],
                 stdin=subprocess.PIPE,
-                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ
+                | self._store.settings.as_environment()
+                | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,
             )
         except OSError as error:
@@ -77,5 +79,5 @@ class Reporter:
         self._tried[project.id], self._due[project.id] = "", time.monotonic() + _RETRY_SECONDS
         message = f"Its assessment {how}, and is tried again in ten minutes. The backend's log has any details."
         logger.error("Project %d: %s", project.studio_id, message)
-        with suppress(SQLAlchemyError):  # the cause may be a full disk
+        with suppress(Unavailable):  # the cause may be a full disk
             self._store.update(project.id, last_error=message, last_error_at=time.time())

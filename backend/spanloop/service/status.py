@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 from pydantic import BaseModel
 from sqlalchemy import func, select
@@ -19,13 +20,18 @@ from spanloop.quality.estimate import Estimate
 from spanloop.quality.stopping import Advice
 from spanloop.service import history
 from spanloop.service.challenger import last_verdict
-from spanloop.service.job_process import worker_is_running
+from spanloop.service.leases import count_workers
 from spanloop.service.removal import purge_time
 from spanloop.service.reports import Suspect, read_report, suspects
 from spanloop.service.store import Store
 from spanloop.service.tables import RESERVE, Annotation, Kind, Project, QueuedTask, Task
 from spanloop.strategies import expert_names
 from spanloop.taggers import catalog
+
+
+class Activity(NamedTuple):
+    phase: str
+    progress: float | None
 
 
 class Status(BaseModel):
@@ -109,16 +115,19 @@ def _choosing(
     return compare(work(experts), work([AUDIT, RESERVE]))
 
 
-def phase_of(store: Store, project: Project) -> str:
+def _phase_of(store: Store, project: Project) -> str:
     if due := purge_time(store, project):
         return f"deleted in Label Studio; its data here is kept until {date.fromtimestamp(due)}"
     if not project.active:
         return "disconnected"
-    return project.phase if worker_is_running(store.settings) else "backend not running"
+    if count_workers(store):
+        return project.phase
+    return "no worker running" if store.settings.redis_url else "backend not running"
 
 
-def progress_of(store: Store, project: Project) -> float | None:
-    return project.progress if phase_of(store, project) == project.phase else None
+def activity_of(store: Store, project: Project) -> Activity:
+    phase = _phase_of(store, project)
+    return Activity(phase, project.progress if phase == project.phase else None)
 
 
 def status_of(store: Store, project: Project, read_texts: bool = True) -> Status:
@@ -135,18 +144,17 @@ def status_of(store: Store, project: Project, read_texts: bool = True) -> Status
         report, forecaster = read_report(db, project), make_forecaster(settings)
         skips = history.task_ids_with(Kind.SKIP, project.id)
         faults = select(Task.problem, func.count(), func.min(Task.id)).filter_by(project_id=project.id)
-        groups = db.execute(faults.group_by(Task.problem)).all()
+        groups = db.execute(faults.where(Task.problem.is_not(None)).group_by(Task.problem)).all()
         problems = [project.error, project.notice]
-        problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups if fault]
+        problems += [f"{count} task(s) left out, such as {first}: {fault}" for fault, count, first in groups]
         problems += _unlearned(db, project, answers)
         examples = history.examples(db, project, answers) if read_texts else {}
         problems += caveats({f"task {key}": example for key, example in examples.items()}, settings.tagger)
         return Status(
             project=project.studio_id,
             title=project.title,
-            phase=phase_of(store, project),
-            progress=progress_of(store, project),
-            tasks=sum(count for _, count, _ in groups),
+            **activity_of(store, project)._asdict(),
+            tasks=db.query(Task.id).filter_by(project_id=project.id).count(),
             labelled=len(answers),
             skipped=len(set(db.scalars(skips)) - answers.keys()),
             edits=sum(answer.edits or 0 for answer in answers.values()),

@@ -2,33 +2,30 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from filelock import FileLock
-from sqlalchemy import URL, create_engine, event, select, update
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import event, select, update
 from sqlalchemy.orm import Session, sessionmaker
 
+from spanloop.database import insert_or
 from spanloop.errors import SpanloopError
+from spanloop.service.stored_formats import open_database
 from spanloop.service.tables import Project
 from spanloop.settings import Settings
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.folder = settings.folder("state")
-        url = URL.create("sqlite", database=str(self.folder / "spanloop.sqlite3"))
-        # Without hide_parameters a database error would put task text in the log.
-        self.engine = create_engine(url, connect_args={"timeout": 30}, hide_parameters=True, max_overflow=-1)
-        event.listen(self.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+        self.settings, self.folder = settings, settings.folder("state")
+        self.engine = open_database(settings)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
-        self._migrate()
+
+    def commit_only_if(self, check: Callable[[], object]) -> None:
+        """From now on, no transaction is committed if that raises."""
+        event.listen(self._sessions, "before_commit", lambda _: check())
 
     def begin(self) -> AbstractContextManager[Session]:
         """One transaction. Keep it short, and call neither Label Studio nor a model inside it."""
@@ -53,7 +50,8 @@ class Store:
         """The project, new unless another process was first."""
         with self.begin() as db:
             identity = {"studio_id": studio_id, "created": created}
-            db.execute(insert(Project).values(**identity, label_config=label_config).on_conflict_do_nothing())
+            new = insert_or(self.engine, Project).values(**identity, label_config=label_config)
+            db.execute(new.on_conflict_do_nothing())
             return db.scalars(select(Project).filter_by(**identity)).one()
 
     def update(self, project_id: int, **values: Any) -> None:
@@ -66,17 +64,14 @@ class Store:
             values |= {"last_error": message, "last_error_at": time.time()}
         self.update(project_id, error=message, **values)
 
-    def compact(self) -> None:
-        """Rewrite the files, so that nothing of deleted rows stays in them."""
-        with self.engine.connect() as connection:
-            connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def project_folder(self, project: Project) -> Path:
+        return self.settings.folder("models") / f"{project.studio_id}-{project.tag}"
 
     def model_folder(self, project: Project, fits: int) -> Path:
-        return self.settings.folder("models") / f"{project.studio_id}-{project.tag}" / str(fits)
+        return self.project_folder(project) / str(fits)
 
     def tuned_folder(self, project: Project, contest: int) -> Path:
-        return self.model_folder(project, 0).parent / "tuned" / str(contest)
+        return self.project_folder(project) / "tuned" / str(contest)
 
     def served_model(self, project: Project) -> Path | None:
         if project.serves_tuned:
@@ -87,20 +82,6 @@ class Store:
         if folder := self.served_model(project):
             return folder
         raise SpanloopError(f"Project {project.studio_id} has no model yet. Annotate a task while the backend runs.")
-
-    def _migrate(self) -> None:
-        with FileLock(self.folder / "migration.lock"), self.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            connection.exec_driver_sql("BEGIN")  # the driver would commit each CREATE on its own
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "spanloop.service:migrations")
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise SpanloopError(
-                    f"The database in {self.folder} is from a newer release ({error}). Upgrade Spanloop."
-                ) from None
-            connection.commit()
 
 
 def digest(text: str) -> str:

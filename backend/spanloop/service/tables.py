@@ -17,10 +17,13 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     Index,
+    Integer,
     LargeBinary,
     String,
     TypeDecorator,
     UniqueConstraint,
+    literal_column,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -37,6 +40,10 @@ IDLE, SYNCING, TRAINING, FAILING = "idle", "syncing", "training", "waiting to re
 CARRIED_OVER = ""
 
 
+# SQLite numbers rows by itself only in an INTEGER, which there has 64 bits.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
 class Kind(StrEnum):
     ANSWER = "answer"
     SKIP = "skip"
@@ -48,6 +55,7 @@ class Topic(StrEnum):
     ANNOTATION = "annotation"  # `subject` is an annotation that was deleted
     PROJECT = "project"  # anything may have changed
     QUEUE = "queue"  # `subject` is a queued task that was served
+    MODEL = "model"  # the served model could not be opened
 
 
 class Spans(TypeDecorator[list[Span]]):
@@ -70,6 +78,18 @@ class Chances(TypeDecorator[NDArray[np.float32]]):
         return np.frombuffer(value or b"", "<f2").astype(np.float32)
 
 
+class AnyText(TypeDecorator[str]):
+    """PostgreSQL's own text cannot hold a NUL, and a task's can."""
+
+    impl, cache_ok = LargeBinary, True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes:
+        return (value or "").encode()
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str:
+        return (value or b"").decode()
+
+
 class Table(DeclarativeBase):
     type_annotation_map = {  # noqa: RUF012
         float: Double,
@@ -81,6 +101,10 @@ class Table(DeclarativeBase):
 
 def _project_key() -> Mapped[int]:
     return mapped_column(ForeignKey("projects.id"), primary_key=True)
+
+
+def _index_where(name: str, condition: str) -> Index:
+    return Index(name, "project_id", "id", sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 class Project(Table):
@@ -106,11 +130,14 @@ class Project(Table):
     previous_settings: Mapped[dict[str, Any] | None]
 
     synced_until: Mapped[float | None]  # by Label Studio's clock
+    tidy_mark: Mapped[dict[str, Any] | None]  # see tidying.py
     working_set_start: Mapped[float] = mapped_column(default=0.0)
     fits: Mapped[int] = mapped_column(default=0)
     fingerprint: Mapped[str | None]  # of what the served model learned; None if there is no model
     recipe: Mapped[str] = mapped_column(default="")  # a hash of the settings that shaped it
     trained_on: Mapped[int] = mapped_column(default=0)
+    fit_seconds: Mapped[float | None]  # of the last fit
+    round_seconds: Mapped[float | None]  # of the last choice of a batch
     contests: Mapped[int] = mapped_column(default=0)  # between the default tagger and a fine-tuned model
     serves_tuned: Mapped[bool] = mapped_column(default=False)
     source_id: Mapped[int | None]  # the project whose passages its tasks are
@@ -146,7 +173,11 @@ class Project(Table):
 
 class Task(Table):
     __tablename__ = "tasks"
-    __table_args__ = (Index("tasks_ring", "project_id", "in_pool", "position"),)
+    __table_args__ = (
+        Index("tasks_ring", "project_id", "in_pool", "position"),
+        _index_where("tasks_unread", "updated_at = 0"),
+        _index_where("tasks_left_out", "problem IS NOT NULL"),
+    )
 
     project_id: Mapped[int] = _project_key()
     id: Mapped[int] = mapped_column(BigInteger, primary_key=True)
@@ -157,8 +188,12 @@ class Task(Table):
     text_hash: Mapped[str]
     origins: Mapped[list[str]]  # for each of `contents`, a hash of the address that it was fetched from
     # Last, so that reading the other columns never walks through a long text.
-    text: Mapped[str]
+    text: Mapped[str] = mapped_column(AnyText)
     contents: Mapped[list[Any] | None] = mapped_column(JSON(none_as_null=True))  # None if they are just the text
+
+
+# A task that must be read again, under a changed config. With the 0 as a parameter, its index would not be used.
+UNREAD = Task.updated_at == literal_column("0")
 
 
 class Annotation(Table):
@@ -180,7 +215,7 @@ class Annotation(Table):
     sources: Mapped[list[str]]
     updated_at: Mapped[float]
     lead_time: Mapped[float | None]
-    prelabel_id: Mapped[int | None]  # what the annotator started from, if it was ours
+    prelabel_id: Mapped[int | None] = mapped_column(BigInteger)  # what the annotator started from, if it was ours
     blind: Mapped[bool] = mapped_column(default=False)  # those were hidden
     edits: Mapped[int | None]  # spans added or removed
     relabelled: Mapped[int | None]  # words whose label changed
@@ -190,7 +225,7 @@ class Prelabel(Table):
     __tablename__ = "prelabels"
     __table_args__ = (Index("prelabels_task", "project_id", "task_id"),)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     task_id: Mapped[int] = mapped_column(BigInteger)
     model_version: Mapped[str]
@@ -233,8 +268,9 @@ class Hint(Table):
     """Something that the worker should look at. It never believes a webhook, but asks Label Studio."""
 
     __tablename__ = "hints"
+    __table_args__ = (Index("hints_project", "project_id"),)
 
-    id: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     topic: Mapped[Topic] = mapped_column(String)
     subject: Mapped[int | None] = mapped_column(BigInteger)

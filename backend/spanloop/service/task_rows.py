@@ -28,6 +28,8 @@ class TaskReader:
         self._seed = store.settings.for_project(project.params).seed
         self._files = TextFiles(store.settings, studio)
         self.fetches = any(source.by_url for source in self._labeling.sources)
+        # Between pauses. Fetching a text takes as long as storing a thousand.
+        self.at_once = 20 if self.fetches else 1000
 
     def rows(self, tasks: Sequence[StudioTask]) -> list[TaskRow]:
         """Not inside a transaction, since it may fetch. An address is fetched once, until the task gives another."""

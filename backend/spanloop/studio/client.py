@@ -3,22 +3,24 @@
 import json
 import re
 import time
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 
 from spanloop.errors import SpanloopError
 from spanloop.settings import Settings, is_loopback
+from spanloop.studio.filters import Condition, id_after
 from spanloop.studio.records import StudioBackend, StudioProject, StudioTask, StudioWebhook
 
 _LISTED = "id,data,updated_at,total_annotations,cancelled_annotations"
 # Pages grow and shrink towards this size, since a task may be a line or a book.
 _PAGE_BYTES = 4_000_000
-_PAGE_TASKS = 1000
+PAGE_TASKS = 1000
+_LONGEST_NAP = 2  # a longer Retry-After is left to the caller
 # Without `review`, a project that retrieves predictions automatically would call /predict for every task listed.
 _AS_STORED = {"review": True, "resolve_uri": False}
 
@@ -26,9 +28,14 @@ _AS_STORED = {"review": True, "resolve_uri": False}
 class StudioError(SpanloopError):
     """`status` is the HTTP status, or None if no reply came."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.retry_after = status, retry_after
+
+    @property
+    def passing(self) -> bool:
+        """It is down or busy, and has not refused the request."""
+        return self.status is None or self.status >= 500 or self.status == 429
 
 
 class StudioTimeout(StudioError):
@@ -37,6 +44,11 @@ class StudioTimeout(StudioError):
 
 class NoSuchProject(StudioError):
     pass
+
+
+class Extent(NamedTuple):
+    tasks: int
+    last_id: int  # 0 if there are none
 
 
 class _TokenAuth(httpx.Auth):
@@ -65,6 +77,7 @@ class Studio:
     def __init__(self, settings: Settings, timeout: float = 120, retries: int = 2) -> None:
         self.url, token = settings.studio_access()
         self._retries = retries
+        self._page_sizes: dict[int, int] = {}  # by project
         local = is_loopback(httpx.URL(self.url).host)
         self.http = httpx.Client(
             base_url=self.url,
@@ -110,55 +123,66 @@ class Studio:
         found = map(StudioWebhook.model_validate, self.call("GET", "/api/webhooks/", project=project_id))
         return [webhook for webhook in found if webhook.url == backend.webhook_url]
 
-    def count_tasks(self, project_id: int, *conditions: dict[str, object]) -> int:
-        query = json.dumps({"filters": {"conjunction": "and", "items": conditions}})
-        return self.call(
-            "GET", "/api/tasks/", project=project_id, include="id", page_size=1, query=query, **_AS_STORED
-        )["total"]
+    def extent(self, project_id: int, *conditions: Condition) -> Extent:
+        page, _ = self._list(project_id, _query(conditions, "-tasks:id"), include="id", page_size=1)
+        return Extent(page["total"], page["tasks"][0]["id"] if page["tasks"] else 0)
+
+    def first_id(self, project_id: int) -> int | None:
+        page, _ = self._list(project_id, _query([]), include="id", page_size=1)
+        return page["tasks"][0]["id"] if page["tasks"] else None
 
     def tasks(self, project_id: int, ids: Collection[int]) -> list[StudioTask]:
         """Those that still exist, with annotations and predictions. Fetching one by its URL would call /predict."""
         if not ids:
             return []
-        query = json.dumps({"selectedItems": {"all": False, "included": list(ids)}})
-        page = self.call(
-            "GET", "/api/tasks/", project=project_id, fields="all", page_size=len(ids), query=query, **_AS_STORED
-        )
-        return [StudioTask.model_validate(task) for task in page["tasks"]]
+        query = {"selectedItems": {"all": False, "included": list(ids)}}
+        page, _ = self._list(project_id, query, fields="all", page_size=len(ids))
+        found = [StudioTask.model_validate(task) for task in page["tasks"]]
+        cut_short = 0 < len(found) < page["total"]  # by its TASK_API_PAGE_SIZE_MAX
+        return found + self.tasks(project_id, set(ids) - {task.id for task in found} if cut_short else ())
 
-    def list_tasks(self, project_id: int, changed_since: datetime | None = None) -> Iterator[list[StudioTask]]:
-        if changed_since is None:
-            return self.pages(project_id)
-        return self.pages(project_id, _filter("updated_at", "Datetime", "greater", f"{changed_since:%FT%T.%fZ}"))
+    def has_task(self, task_id: int) -> bool:
+        """A second opinion, which does not go through the listing."""
+        try:
+            self.call("GET", f"/api/tasks/{task_id}/annotations/")
+        except StudioError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
 
-    def pages(self, project_id: int, *conditions: dict[str, object]) -> Iterator[list[StudioTask]]:
+    def pages(self, project_id: int, *conditions: Condition) -> Iterator[list[StudioTask]]:
         """In order of id. Each page begins after the last id, so that deletions meanwhile cannot hide a task."""
-        last_id, size = 0, 100
+        last_id = 0
         while True:
-            filters = {"conjunction": "and", "items": [_filter("id", "Number", "greater", last_id), *conditions]}
-            query = json.dumps({"ordering": ["tasks:id"], "filters": filters})
-            params = {
-                "project": project_id,
-                "include": _LISTED,
-                "page_size": size,
-                "query": query,
-            }
-            response = self._send("GET", "/api/tasks/", None, params | _AS_STORED)
-            page = self._parse(response)
+            size = self._page_sizes.get(project_id, 100)
+            page, length = self._list(
+                project_id, _query([id_after(last_id), *conditions]), include=_LISTED, page_size=size
+            )
             tasks = [StudioTask.model_validate(task) for task in page["tasks"]]
+            if tasks:
+                fitting, last_id = 1 + len(tasks) * _PAGE_BYTES // length, tasks[-1].id
+                self._page_sizes[project_id] = min(PAGE_TASKS, max(size, 10 * len(tasks)), fitting)
             yield tasks
             if not tasks or len(tasks) >= page["total"]:
                 return
-            last_id, size = tasks[-1].id, min(_PAGE_TASKS, 1 + len(tasks) * _PAGE_BYTES // len(response.content))
+
+    def _list(self, project_id: int, query: dict[str, Any], **params: Any) -> tuple[dict[str, Any], int]:
+        """A page of tasks, and its length in bytes."""
+        params |= _AS_STORED | {"project": project_id, "query": json.dumps(query)}
+        page = self._parse(response := self._send("GET", "/api/tasks/", None, params))
+        if not (isinstance(page, dict) and page.keys() >= {"tasks", "total"}):
+            raise self._stranger()
+        return page, len(response.content)
 
     def _send(self, method: str, path: str, body: Any, params: dict[str, Any]) -> httpx.Response:
         for attempt in range(self._retries if method == "GET" else 0):
             try:
                 return self._send_once(method, path, body, params)
             except StudioError as error:
-                if error.status is None or (error.status < 500 and error.status != 429):
+                if error.status is None or not error.passing or error.retry_after > _LONGEST_NAP:
                     raise
-                time.sleep(0.2 * 2**attempt)
+                time.sleep(max(error.retry_after, 0.2 * 2**attempt))
         return self._send_once(method, path, body, params)
 
     def _send_once(self, method: str, path: str, body: Any, params: dict[str, Any]) -> httpx.Response:
@@ -172,14 +196,18 @@ class Studio:
                 "LABEL_STUDIO_URL is its address as this backend sees it."
             ) from None
         if not response.is_success:
-            raise StudioError(self._explain(response), response.status_code)
+            pause = response.headers.get("Retry-After", "")
+            raise StudioError(self._explain(response), response.status_code, float(pause) if pause.isdecimal() else 0)
         return response
 
     def _parse(self, response: httpx.Response) -> Any:
         try:
             return response.json() if response.content else None
         except ValueError:
-            raise StudioError(f"{self.url} does not answer as Label Studio does. Check LABEL_STUDIO_URL.") from None
+            raise self._stranger() from None
+
+    def _stranger(self) -> StudioError:
+        return StudioError(f"{self.url} does not answer as Label Studio does. Check LABEL_STUDIO_URL.")
 
     def _explain(self, response: httpx.Response) -> str:
         if response.status_code == 401:
@@ -199,13 +227,5 @@ class Studio:
         return f"Label Studio answered {response.status_code} to {request.method} {request.url.path}: {plain}"
 
 
-def unlabelled(model_versions: Collection[str], predicted: bool) -> list[dict[str, object]]:
-    """Conditions for tasks with no annotation, and with or without a prediction of one of these versions."""
-    return [
-        _filter("predictions_model_versions", "List", "contains" if predicted else "not_contains", [*model_versions]),
-        _filter("total_annotations", "Number", "equal", 0),
-    ]
-
-
-def _filter(field: str, kind: str, operator: str, value: object) -> dict[str, object]:
-    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
+def _query(conditions: Sequence[Condition], order: str = "tasks:id") -> dict[str, Any]:
+    return {"ordering": [order], "filters": {"conjunction": "and", "items": conditions}}

@@ -1,10 +1,11 @@
 """Queue rows: predictions under the backend's title, whose scores order the next tasks, lowest first.
 
-A row may be on someone's screen, and deleting it would make their Submit fail. So none is ever deleted.
+A row may be on someone's screen, and deleting it would make their Submit fail. So a row is retired instead.
 """
 
 from spanloop.formats.page import Region
-from spanloop.studio.client import Studio, unlabelled
+from spanloop.studio.client import Studio
+from spanloop.studio.filters import unlabelled
 
 LAST_SCORE = 1.0
 RETIRED = "spanloop-retired"

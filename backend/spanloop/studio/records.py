@@ -14,10 +14,15 @@ Result = Annotated[
 ]
 
 
-class StudioProject(BaseModel):
+class _Record(BaseModel, hide_input_in_errors=True):
+    """An error would else quote a task's text in the log."""
+
+
+class StudioProject(_Record):
     id: int
     title: str | None = None
     task_number: int | None = None
+    total_annotations_number: int | None = None  # without skips
     description: str | None = None
     created_at: datetime
     label_config: str
@@ -31,7 +36,7 @@ class StudioProject(BaseModel):
         return int(self.created_at.timestamp())
 
 
-class StudioBackend(BaseModel):
+class StudioBackend(_Record):
     id: int
     url: str
     title: str | None
@@ -45,7 +50,7 @@ class StudioBackend(BaseModel):
         return self.url.rstrip("/") + "/webhook"
 
 
-class StudioWebhook(BaseModel):
+class StudioWebhook(_Record):
     id: int
     url: str
     headers: dict[str, str]
@@ -54,13 +59,14 @@ class StudioWebhook(BaseModel):
     send_for_all_actions: bool
 
 
-class StudioPrediction(BaseModel):
+class StudioPrediction(_Record):
     id: int
     result: Result
     model_version: str | None
+    created_at: datetime
 
 
-class StudioAnnotation(BaseModel):
+class StudioAnnotation(_Record):
     id: int
     result: Result
     completed_by: int | None
@@ -79,7 +85,7 @@ class StudioAnnotation(BaseModel):
         return self.parent_prediction is not None and self.updated_by is None and not self.lead_time
 
 
-class StudioTask(BaseModel):
+class StudioTask(_Record):
     """A listing leaves the annotations and predictions out, and only counts the former."""
 
     id: int
@@ -87,5 +93,6 @@ class StudioTask(BaseModel):
     updated_at: datetime
     total_annotations: int
     cancelled_annotations: int
+    is_labeled: bool = False  # it has all the annotations that the project asks for
     annotations: list[StudioAnnotation] = []
     predictions: list[StudioPrediction] = []

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from spanloop.settings import Settings
 from spanloop.taggers.spelling import MEMORY_WORDS, Hashes, spell
-from spanloop.taggers.vector_cache import VectorCache, Vectors
+from spanloop.taggers.vector_cache import VectorCache, Vectors, cache_place
 from spanloop.text.spans import check_text
 from spanloop.text.words import Offsets, cut_windows, mend_surrogates, split_words
 
@@ -76,15 +76,16 @@ class Featurizer:
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
         """Encode ahead of need, pausing after each batch so that the caller can do more urgent work."""
         windows = {window for text in texts if text not in self._memory for window in windows_of(text)}
-        for _ in self._encode([window for window in windows if window not in self._disk]):
+        for batch in self._batches(self._disk.missing(windows)):
+            self._encode(self._disk.missing(batch))  # another worker may have got there meanwhile
             yield
 
     def _build(self, texts: Sequence[str]) -> dict[str, Features]:
         parsed = {text: windows_of(text) for text in texts}
         needed = {window for windows in parsed.values() for window in windows}
-        vectors = {window: stored for window in needed if (stored := self._disk.get(window)) is not None}
-        for batch in self._encode(needed - vectors.keys()):
-            vectors |= batch
+        vectors = self._disk.get(needed)
+        for batch in self._batches(needed - vectors.keys()):
+            vectors |= self._encode(batch)
         built = {}
         for text, windows in parsed.items():
             rows = np.concatenate([vectors[window] for window in windows] or [np.empty((0, 0), np.float16)])
@@ -95,15 +96,16 @@ class Featurizer:
                     self._memory[text] = built[text]
         return built
 
-    def _encode(self, windows: Iterable[str]) -> Iterator[dict[str, Vectors]]:
-        ordered = sorted(windows, key=lambda window: (len(window), window))
-        if not ordered:
-            return
-        encoder = self._load(self._encoder)
-        for batch in chunks(ordered, lambda window: len(split_words(window)), encoder.batch_words):
-            encoded = dict(zip(batch, encoder.encode(batch), strict=True))
-            self._disk.put(encoded)
-            yield encoded
+    def _batches(self, windows: Iterable[str]) -> Iterator[list[str]]:
+        if ordered := sorted(windows, key=lambda window: (len(window), window)):
+            yield from chunks(ordered, lambda window: len(split_words(window)), self._load(self._encoder).batch_words)
+
+    def _encode(self, batch: Sequence[str]) -> dict[str, Vectors]:
+        if not batch:
+            return {}
+        encoded = dict(zip(batch, self._load(self._encoder).encode(batch), strict=True))
+        self._disk.put(encoded)
+        return encoded
 
 
 def windows_of(text: str) -> list[str]:
@@ -125,14 +127,19 @@ def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUN
 
 def shared_featurizer(settings: Settings, load: EncoderLoader = local_encoder) -> Featurizer:
     """The process's one featurizer for that encoder, which all projects share."""
-    return _open("words", settings.encoder, settings.folder("vectors"), settings.cache_words, load)
+    return _open("words", settings.encoder, *cache_place(settings), load)
+
+
+def scratch_featurizer(settings: Settings) -> Featurizer:
+    """For texts that are read once. In the shared cache they would push out those that every round needs."""
+    return Featurizer(settings.encoder, VectorCache(None, 2**62, settings.encoder), local_encoder)
 
 
 def entity_featurizer(settings: Settings, model: str) -> Featurizer:
     """Its vectors number the kind of entity, and the tag, that a pretrained model finds at the word."""
-    return _open("entity tags", model, settings.folder("vectors"), settings.cache_words, _local_entity_tagger)
+    return _open("entity tags", model, *cache_place(settings), _local_entity_tagger)
 
 
 @cache
-def _open(kind: str, model: str, folder: Path, cache_words: int, load: EncoderLoader) -> Featurizer:
-    return Featurizer(model, VectorCache(folder, model, cache_words, kind), load)
+def _open(kind: str, model: str, place: Path | str, max_bytes: int, load: EncoderLoader) -> Featurizer:
+    return Featurizer(model, VectorCache(place, max_bytes, model, kind), load)

@@ -57,9 +57,13 @@ class Example:
 def check_text(text: object) -> str:
     if not isinstance(text, str):
         raise SpanloopError(f"A text must be a string, and {text!r:.40} is not. Remove or convert it.")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise SpanloopError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_LENGTH:,}. Split it.")
+    check_length(len(text))
     return text
+
+
+def check_length(characters: int) -> None:
+    if characters > MAX_TEXT_LENGTH:
+        raise SpanloopError(f"The text has {characters:,} characters; the limit is {MAX_TEXT_LENGTH:,}. Split it.")
 
 
 def check_list(items: Iterable[str], name: str) -> Iterable[str]:

@@ -7,17 +7,24 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from spanloop.errors import SpanloopError
 from spanloop.text.spans import Example, Span
 from spanloop.text.words import Offsets, words_touched
 
 Tags = NDArray[np.int32]
 
 OUTSIDE = 0
+MAX_LABELS = 500  # time and memory grow with their square
 # Fewer spans may cover their texts by chance, as the name in a task that is only a name does.
 _TELLING_SPANS = 10
 # An annotator may overlook a word, or submit a task empty.
 _POS_WORDS, _POS_TEXTS = 0.95, 0.75
 _LETTERS = re.compile(r"[^\W_]+")
+
+
+def check_label_count(count: int) -> None:
+    if count > MAX_LABELS:
+        raise SpanloopError(f"There are {count:,} labels, and the limit is {MAX_LABELS}. Merge the rarest.")
 
 
 class TagScheme:
@@ -26,6 +33,7 @@ class TagScheme:
     def __init__(self, labels: Sequence[str], every_word: bool = False) -> None:
         """With `every_word`, as for parts of speech, only punctuation may be O."""
         self.labels, self.every_word = tuple(labels), every_word
+        check_label_count(len(self.labels))
         self.size = 1 + 2 * len(self.labels)
         self.unfinished: NDArray[np.bool_] = np.zeros(self.size, bool)  # tags that cannot end a text
         self.begin = {label: 1 + 2 * index for index, label in enumerate(self.labels)}

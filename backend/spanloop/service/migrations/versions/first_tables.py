@@ -6,6 +6,8 @@ from alembic import op
 revision = "1"
 down_revision = None
 
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
     op.create_table(
@@ -24,11 +26,14 @@ def upgrade() -> None:
         sa.Column("queue_title", sa.String(), nullable=True),
         sa.Column("previous_settings", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("synced_until", sa.Double(), nullable=True),
+        sa.Column("tidy_mark", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("working_set_start", sa.Double(), nullable=False),
         sa.Column("fits", sa.Integer(), nullable=False),
         sa.Column("fingerprint", sa.String(), nullable=True),
         sa.Column("recipe", sa.String(), nullable=False),
         sa.Column("trained_on", sa.Integer(), nullable=False),
+        sa.Column("fit_seconds", sa.Double(), nullable=True),
+        sa.Column("round_seconds", sa.Double(), nullable=True),
         sa.Column("contests", sa.Integer(), nullable=False),
         sa.Column("serves_tuned", sa.Boolean(), nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=True),
@@ -57,7 +62,7 @@ def upgrade() -> None:
         sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("lead_time", sa.Double(), nullable=True),
-        sa.Column("prelabel_id", sa.Integer(), nullable=True),
+        sa.Column("prelabel_id", sa.BigInteger(), nullable=True),
         sa.Column("blind", sa.Boolean(), nullable=False),
         sa.Column("edits", sa.Integer(), nullable=True),
         sa.Column("relabelled", sa.Integer(), nullable=True),
@@ -70,7 +75,7 @@ def upgrade() -> None:
     op.create_index("annotations_task", "annotations", ["project_id", "task_id"], unique=False)
     op.create_table(
         "hints",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", _SERIAL, nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("topic", sa.String(), nullable=False),
         sa.Column("subject", sa.BigInteger(), nullable=True),
@@ -80,6 +85,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("hints_project", "hints", ["project_id"], unique=False)
     op.create_table(
         "picks",
         sa.Column("project_id", sa.Integer(), nullable=False),
@@ -99,7 +105,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "prelabels",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", _SERIAL, nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("task_id", sa.BigInteger(), nullable=False),
         sa.Column("model_version", sa.String(), nullable=False),
@@ -127,7 +133,7 @@ def upgrade() -> None:
         sa.Column("problem", sa.String(), nullable=True),
         sa.Column("text_hash", sa.String(), nullable=False),
         sa.Column("origins", sa.JSON(), nullable=False),
-        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("text", sa.LargeBinary(), nullable=False),
         sa.Column("contents", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["project_id"],
@@ -136,6 +142,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "id"),
     )
     op.create_index("tasks_ring", "tasks", ["project_id", "in_pool", "position"], unique=False)
+    for name, rows in ("tasks_unread", sa.text("updated_at = 0")), ("tasks_left_out", sa.text("problem IS NOT NULL")):
+        op.create_index(name, "tasks", ["project_id", "id"], sqlite_where=rows, postgresql_where=rows)
     op.create_table(
         "reports",
         sa.Column("project_id", sa.Integer(), nullable=False),
