@@ -45,6 +45,16 @@ class Site:
 
     __enter__, __exit__ = start, stop
 
+    def join(self, number: int) -> Studio:
+        """A new user, by the organization's invitation."""
+        invitation = "/user/signup/?" + self.api.call("GET", "/api/invite")["invite_url"].partition("?")[2]
+        with httpx.Client(base_url=self.url, trust_env=False) as browser:
+            browser.get(invitation)
+            form = {"email": f"annotator{number}@example.com", "password": "long-enough-1"}
+            browser.post(invitation, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+            token = browser.get("/api/current-user/token").raise_for_status().json()["token"]
+        return Studio(Settings(label_studio_url=self.url, label_studio_api_key=token))
+
     def kill(self) -> None:
         kill_family(self.child.process.pid)
         self.stop()

@@ -68,6 +68,17 @@ def tagger(environment):
 
 
 @pytest.fixture(scope="session")
+def shallow_encoder(tmp_path_factory):
+    """The small encoder's first two layers, which are fine-tuned in a third of the time."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("shallow-encoder")
+    transformers.AutoModel.from_pretrained(SMALL_ENCODER, num_hidden_layers=2).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(SMALL_ENCODER).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def spanloop():
     """Runs the command in a process of its own."""
 

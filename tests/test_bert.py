@@ -54,13 +54,14 @@ def test_a_label_added_later_is_not_learned_as_absent():
     np.testing.assert_array_equal(wanted, [[1, 0, np.nan, np.nan], [0, 1, np.nan, np.nan]])
 
 
-def test_it_learns_nested_spans_and_rank_prints_the_posts_scores(spanloop, tmp_path):
+def test_it_learns_nested_spans_and_rank_prints_the_posts_scores(spanloop, tmp_path, shallow_encoder):
     unseen = nested_sentences(30, seed=1)
     train, new = (
         write_jsonl(tmp_path / "train", nested_sentences(50)),
         write_jsonl(tmp_path / "new", [*unseen, Example("", ())]),
     )
-    assert "overlap" not in spanloop("train", train, "--tagger", "bert", "--out", tmp_path / "model").stderr
+    options = "--tagger", "bert", "--encoder", shallow_encoder, "--out", tmp_path / "model"
+    assert "overlap" not in spanloop("train", train, *options).stderr
 
     done = spanloop("rank", tmp_path / "model", new, "--most-confident")
     *rows, blank = map(json.loads, done.stdout.splitlines())

@@ -15,15 +15,16 @@ def test_it_is_tried_by_itself_only_on_a_gpu_and_with_enough_words():
     assert not can_pay(many, Settings(fine_tune="no"))
 
 
-def test_a_model_that_does_not_win_is_not_kept():
-    verdict, winner = contest(sentences(50), LABELS, Settings(), unlabelled=[])
+def test_a_model_that_does_not_win_is_not_kept(shallow_encoder):
+    verdict, winner = contest(sentences(50), LABELS, Settings(encoder=shallow_encoder), unlabelled=[])
     assert winner is None and (verdict.held_out, verdict.won) == (10, False) and verdict.default_f1 > 0.9
 
 
-def test_train_keeps_a_model_that_wins(spanloop, tmp_path):
+def test_train_keeps_a_model_that_wins(spanloop, tmp_path, shallow_encoder):
     examples = riddles(160)
     file = write_jsonl(tmp_path / "train.jsonl", examples[:100])
-    done = spanloop("train", file, "--out", tmp_path, "--fine-tune", env={"SPANLOOP_FINE_TUNE_WORDS": "100"})
+    env = {"SPANLOOP_FINE_TUNE_WORDS": "100", "SPANLOOP_ENCODER": shallow_encoder}
+    done = spanloop("train", file, "--out", tmp_path, "--fine-tune", env=env)
     model, unseen = load(tmp_path), examples[100:]
     assert "won on 20 held-out texts" in done.stderr and catalog.name_of(model) == "bert"
     assert span_f1([one.spans for one in unseen], model.tag(one.text for one in unseen)) > 0.9

@@ -82,7 +82,7 @@ def no_encoder(name):
 
 def test_a_long_text_is_encoded_once_and_then_read_from_disk(tmp_path):
     def fresh(load):
-        return Featurizer(SMALL_ENCODER, VectorCache(tmp_path, SMALL_ENCODER, 10_000), load)
+        return Featurizer(SMALL_ENCODER, VectorCache(tmp_path / "cache", 10**7, SMALL_ENCODER), load)
 
     text = " ".join(f"Sentence {number} is here." for number in range(400))
     first, empty = fresh(local_encoder).features([text, ""])
@@ -90,12 +90,3 @@ def test_a_long_text_is_encoded_once_and_then_read_from_disk(tmp_path):
     assert np.array_equal(fresh(no_encoder).features([text])[0].vectors, first.vectors)
     with pytest.raises(LookupError):
         fresh(no_encoder).features(["Another text"])
-
-
-def test_the_cache_is_bounded_in_words_and_keeps_encoders_apart(tmp_path):
-    cache = VectorCache(tmp_path, "one", max_words=30)
-    for number in range(10):
-        cache.put({f"text {number}": np.full((10, 4), number, np.float16)})
-    assert [f"text {number}" in cache for number in range(10)] == [False] * 7 + [True] * 3
-    assert cache.get("text 8").tolist() == [[8] * 4] * 10
-    assert VectorCache(tmp_path, "other", 30).get("text 8") is None

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from spanloop import Example, Learner, Settings, Span, SpanloopError, load
 from spanloop.formats.term_lists import read_terms
@@ -120,3 +122,17 @@ def test_a_model_with_no_tags_is_refused():
     tagger = Learner([], LABELS, settings=Settings(start_model=Settings().encoder)).tagger
     with pytest.raises(SpanloopError, match="not a token-classification model"):
         tagger.fit([Example("Oslo", ())], LABELS)
+
+
+@given(
+    st.binary() | st.lists(st.sampled_from([*'",;\t\n\r{}[]:\0', "term", "label", "Oslo", "1", "null"])).map("".join),
+    st.sampled_from(["terms.csv", "terms.txt", "terms.json", "terms.jsonl"]),
+)
+def test_any_term_file_is_read_or_refused(tmp_path_factory, content, name):
+    (file := tmp_path_factory.mktemp("terms") / name).write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    try:
+        assert all(isinstance(term, str) and term for terms in read_terms(str(file)).values() for term in terms)
+    except SpanloopError as error:
+        assert name in str(error)

@@ -1,15 +1,18 @@
 """What the routes refuse. tests/live has what they do."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanloop.formats.labeling import write_config
+from spanloop.formats.sources import KINDS
 from spanloop.launch.children import free_port
 from spanloop.server.app import create_app
 from spanloop.server.requests import MAX_BODY_BYTES
 from spanloop.service.job_process import worker_lock
-from spanloop.settings import Settings
+from spanloop.settings import PROJECT_SETTINGS, Settings
 
 CONFIG = write_config(["A"])
 VALID = {
@@ -22,6 +25,22 @@ json_values = st.recursive(
     lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["id", "task", "data", "text", "batch"]), inner),
     max_leaves=6,
 )
+texts = st.text(st.sampled_from("a <>/$\0\ud83d😀"), max_size=6)
+
+
+@st.composite
+def configs(draw):
+    def attributes(**choices):
+        return " ".join(f'{name}="{draw(st.sampled_from(values))}"' for name, values in choices.items())
+
+    shown = attributes(
+        value=["$a", "$a.b[0]", "$a, $b", "$b", "$[", "text"],
+        valueType=["text", "text", "url"],
+        encoding=["none", "none", "base64", "base64unicode"],
+        textKey=["text", "id"],
+    )
+    kind, control = draw(st.sampled_from(KINDS)), attributes(toName=["t", "t", "t,u", ""])
+    return f'<View><{kind} name="t" {shown}/><Labels name="l" {control}><Label value="A"/></Labels></View>'
 
 
 def client_of(folder, **overrides):
@@ -30,14 +49,19 @@ def client_of(folder, **overrides):
         settings=Settings(model_dir=folder, label_studio_url=closed, label_studio_api_key="k", **overrides)
     )
     backend = app.extensions["spanloop"]
-    backend.jobs.stop()
+    if not backend.settings.redis_url:
+        backend.jobs.stop()
     backend.store.add(1, 100, CONFIG)
     return app.test_client()
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    return client_of(tmp_path_factory.mktemp("open"))
+@pytest.fixture(scope="module", params=["embedded", "workers"])
+def client(request, tmp_path_factory):
+    """With no worker."""
+    if request.param == "embedded":
+        return client_of(tmp_path_factory.mktemp("open"))
+    database, redis = (request.getfixturevalue(name).new_database() for name in ("postgres", "redis"))
+    return client_of(tmp_path_factory.mktemp("open"), database_url=database, redis_url=redis)
 
 
 def test_the_routes_answer_with_no_worker_and_no_label_studio(client):
@@ -94,6 +118,31 @@ def test_no_value_causes_a_server_error(client, path, data):
     assert client.post(path, json=VALID[path] | {field: data.draw(json_values)}).status_code in (200, 400)
 
 
+@given(
+    st.dictionaries(
+        st.sampled_from(PROJECT_SETTINGS), json_values | st.dictionaries(texts, texts | st.lists(texts)), max_size=2
+    )
+)
+def test_no_extra_params_cause_a_server_error(client, params):
+    assert client.post("/setup", json=VALID["/setup"] | {"extra_params": params}).status_code in (200, 400)
+    assert client.get("/projects/1").status_code == 200
+
+
+@given(configs(), st.dictionaries(st.sampled_from(["a", "b", "$undefined$"]), json_values | texts))
+def test_no_config_or_task_causes_a_server_error(client, config, data):
+    body = VALID["/predict"] | {"label_config": config, "tasks": [{"id": 1, "data": data}]}
+    assert client.post("/predict", json=body).status_code in (200, 400)
+
+
+@given(
+    st.sampled_from(["/", "/projects/", "/projects/1/", "/static/"]), st.text("019/.-%a\0😀", max_size=30), st.text()
+)
+def test_no_path_or_header_causes_a_server_error(client, folder, name, header):
+    headers = {"HTTP_HOST": "localhost" + header[:3], "HTTP_AUTHORIZATION": "Basic " + header}
+    assert client.get(folder + name).status_code < 500
+    assert client.get(folder, environ_overrides=headers).status_code < 500
+
+
 def test_a_huge_body_is_refused_unread(client):
     reply = client.post("/predict", json={}, environ_overrides={"CONTENT_LENGTH": str(MAX_BODY_BYTES + 1)})
     assert reply.status_code == 413
@@ -115,8 +164,12 @@ def test_credentials_cover_all_but_health(tmp_path):
             client.post(path, json=body, auth=auth).status_code for auth in (None, ("u", "x"), ("u", "pässword"))
         ]
         assert statuses == [401, 401, 200]
-    pages = "/", "/projects/1", "/projects/1/model.zip", "/projects/1/try", "/static/dashboard.js"
-    assert {client.get(path).status_code for path in pages} == {401}
+    rules = [str(rule) for rule in client.application.url_map.iter_rules() if rule.endpoint != "health"]
+    paths = [re.sub("<.*>", "1", rule) for rule in [*rules, "/health/", "/other"]]
+    methods = "GET", "POST", "HEAD", "OPTIONS", "PUT"
+    assert "/metrics" in paths and {client.open(path, method=one).status_code for path in paths for one in methods} == {
+        401
+    }
 
 
 def test_another_sites_page_may_link_to_the_dashboard_and_no_more(client):
@@ -133,7 +186,8 @@ def test_the_dashboard_names_what_it_refuses(client):
     assert "at most 5000" in client.post("/projects/1/try", json={"text": "a" * 5001}).json["error"]
 
 
-def test_the_dashboard_shows_progress_and_keeps_the_last_error(client):
+def test_the_dashboard_shows_progress_and_keeps_the_last_error(tmp_path):
+    client = client_of(tmp_path)
     store = client.application.extensions["spanloop"].store
     project = store.add(3, 100, CONFIG)
     store.record_error(project.id, "The <disk> was full.")

@@ -18,8 +18,9 @@ TEXTS = [example.text for example in UNSEEN]
 
 
 @pytest.fixture(params=catalog.TAGGERS)
-def untrained(request):
-    return catalog.make_tagger(Settings(tagger=request.param))
+def untrained(request, shallow_encoder):
+    encoder = {"encoder": shallow_encoder} if request.param == "bert" else {}
+    return catalog.make_tagger(Settings(tagger=request.param, **encoder))
 
 
 def test_it_learns_saves_and_forgets(untrained, tmp_path):

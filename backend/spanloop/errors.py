@@ -9,9 +9,14 @@ if TYPE_CHECKING:
 class SpanloopError(Exception):
     """Says what was wrong, the rule, and what to do next. Shown without a traceback."""
 
+    @property
+    def passing(self) -> bool:
+        """Whether the same call may succeed later."""
+        return isinstance(self, Unavailable)
+
 
 class Unavailable(SpanloopError):
-    """Something that we depend on is down or full. The same call may succeed later."""
+    """Something that we depend on is down or full."""
 
 
 def describe(error: "ValidationError") -> str:

@@ -144,8 +144,8 @@ class Settings(BaseSettings):
     @field_validator("disk_budget")
     @classmethod
     def _check_budget(cls, size: ByteSize) -> ByteSize:
-        if size < 10**7:
-            raise ValueError("must be 10MB or more, with its unit, as in 4GB")
+        if size < 10**8:
+            raise ValueError("must be 100MB or more, with its unit, as in 4GB")
         return size
 
     @field_validator("model_dir")

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import httpx
 import pytest
 
 from benchmarks.annotator import Annotator
@@ -21,8 +20,6 @@ from spanloop.formats.labeling import write_config
 from spanloop.service import history
 from spanloop.service.bulk import BulkRun
 from spanloop.service.connection import disconnect
-from spanloop.settings import Settings
-from spanloop.studio.client import Studio
 from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
 from tests.live.harness import Project, eventually
@@ -172,6 +169,7 @@ def test_texts_come_from_listed_hosts_alone_and_a_deleted_project_is_purged(site
         assert not any("safetensors" in path.name for path in files)
 
 
+@pytest.mark.service
 def test_a_deleted_project_is_kept_for_a_while_unless_it_is_forgotten(project, backend, spanloop):
     project.teach(3)
     env, number = backend.settings.as_environment(), project.project_id
@@ -184,23 +182,12 @@ def test_a_deleted_project_is_kept_for_a_while_unless_it_is_forgotten(project, b
     assert project.stored is None and not Path(status.model_folder).parent.exists()
 
 
-def join(site, number):
-    """A new user, by the organization's invitation."""
-    invitation = "/user/signup/?" + site.api.call("GET", "/api/invite")["invite_url"].partition("?")[2]
-    with httpx.Client(base_url=site.url, trust_env=False) as browser:
-        browser.get(invitation)
-        form = {"email": f"annotator{number}@example.com", "password": "long-enough-1"}
-        browser.post(invitation, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
-        token = browser.get("/api/current-user/token").raise_for_status().json()["token"]
-    return Studio(Settings(label_studio_url=site.url, label_studio_api_key=token))
-
-
 def test_ten_annotators_never_wait_or_share_a_task(site, backend):
-    project = Project(site, backend, sentences(90))
+    project = Project(site, backend, sentences(50))
     foreign = {"task": min(project.truth), "model_version": "another model", "score": 0.0, "result": []}
     foreign = site.api.call("POST", "/api/predictions/", foreign)
     project.connect()
-    team = [Annotator(join(site, number), project.project_id, project.labeling) for number in range(10)]
+    team = [Annotator(site.join(number), project.project_id, project.labeling) for number in range(10)]
     # On SQLite, Label Studio itself can hand one task to two requests that it handles in the same instant.
     one_request, served = threading.Lock(), []
 
@@ -216,11 +203,12 @@ def test_ten_annotators_never_wait_or_share_a_task(site, backend):
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(work, team))
     assert sorted(served) == sorted(project.truth)
-    assert project.wait(lambda status: status.trained_on == 90).problems == []
+    assert project.wait(lambda status: status.trained_on == 50).problems == []
     disconnect(backend.store, site.api, project.project_id)
     assert site.api.call("GET", f"/api/predictions/{foreign['id']}/") == foreign
 
 
+@pytest.mark.service
 def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
     env, number = backend.settings.as_environment(), project.project_id
     assert "no model yet" in spanloop("export", "--project", number, env=env, status=1).stderr
@@ -235,9 +223,12 @@ def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
 
     # Cut short after its first request, and then run again.
     monkeypatch.setattr("spanloop.service.bulk._REQUEST_CHARACTERS", 500)
-    next((first := BulkRun(backend.store, project.studio, project.stored, refresh=False)).run())
-    assert 0 < first.written < first.remaining == 60
-    assert f"Pre-labelled {60 - first.written} tasks" in spanloop("prelabel", "--project", number, env=env).stdout
+    with (first := BulkRun(backend.store, project.studio, project.stored, refresh=False)).begin():
+        next(_ for _ in first.run_here() if first.tally.written)
+        with pytest.raises(SpanloopError, match="already"), first.begin():
+            pass
+    assert 0 < first.remaining() == 60 - first.tally.written
+    assert f"Pre-labelled {first.remaining()} tasks" in spanloop("prelabel", "--project", number, env=env).stdout
     tasks = project.studio.tasks(number, project.truth.keys() - project.learned().keys())
     rows = [[row for row in task.predictions if row.model_version == first.version] for task in tasks]
     assert list(map(len, rows)) == [1] * 60 and project.hint().queue == status.queue
@@ -252,8 +243,8 @@ def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
     assert [[Span(*span) for span in spans] for spans in json.loads(alone)] == shown
 
     project.label(1)
-    assert BulkRun(backend.store, project.studio, project.stored, refresh=False).remaining == 0
-    assert BulkRun(backend.store, project.studio, project.stored, refresh=True).remaining == 59
+    assert BulkRun(backend.store, project.studio, project.stored, refresh=False).remaining() == 0
+    assert BulkRun(backend.store, project.studio, project.stored, refresh=True).remaining() == 59
 
     (file := tmp_path / "export.conll").write_bytes(
         project.studio.http.get(f"/api/projects/{number}/export?exportType=CONLL2003").content

@@ -111,6 +111,18 @@ def test_a_change_that_left_no_stamp_is_found(project, site):
         db.exec_driver_sql("DELETE FROM task_completion WHERE task_id = ?", (lost,))
     eventually(lambda: lost not in project.learned())
 
+    # And then it gives out an id again, for another task.
+    moved, other = max(project.learned()), max(project.truth.keys() - project.learned().keys())
+    with open_engine(site.folder / "label_studio.sqlite3").begin() as db:
+        db.exec_driver_sql("UPDATE task_completion SET task_id = ? WHERE task_id = ?", (other, moved))
+    body = {
+        "action": "ANNOTATION_CREATED",
+        "project": {"id": project.project_id},
+        "annotation": {"id": 1, "task": other},
+    }
+    project.backend.post("/webhook", body)
+    eventually(lambda: other in (learned := project.learned()) and moved not in learned)
+
 
 def test_a_damaged_model_is_fitted_again(project):
     before = project.status().model_version
@@ -121,6 +133,14 @@ def test_a_damaged_model_is_fitted_again(project):
     assert damaged != before and spans_of(project) == []
     project.wait(lambda now: now.model_version != damaged)
     assert spans_of(project) == ["Alice", "Oslo"]
+
+
+def test_old_models_are_removed(project):
+    project.teach(1)
+    served = Path(project.settle().model_folder)
+    assert sorted(int(folder.name) for folder in served.parent.iterdir()) == [
+        int(served.name) - age for age in (2, 1, 0)
+    ]
 
 
 def test_a_damaged_cache_starts_afresh(project):

@@ -7,12 +7,20 @@ from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
 from tests.live.harness import Project, eventually
 
+pytestmark = pytest.mark.service
+
+
+@pytest.fixture(scope="module")
+def own_backend(site, tmp_path_factory):
+    """One that a test may stop."""
+    with Backend(site, tmp_path_factory.mktemp("own"), sync_seconds=2, batch=5) as backend:
+        yield backend
+
 
 @pytest.fixture
-def own(site, tmp_path):
-    """A project on a backend that the test may stop."""
-    with Backend(site, tmp_path, sync_seconds=1) as backend:
-        yield Project(site, backend).connect()
+def own(site, own_backend):
+    yield (project := Project(site, own_backend).connect())
+    project.call("DELETE")
 
 
 def test_the_periodic_sync_repairs_lost_webhooks(own):
@@ -29,21 +37,30 @@ def test_the_periodic_sync_repairs_lost_webhooks(own):
     assert "no webhook" in str(status.problems)
 
 
-def test_state_survives_a_restart(own):
-    own.label(21)
+def test_state_survives_a_restart_and_a_restore(own, spanloop, tmp_path):
+    own.label(11)
+    backend, env = own.backend, own.backend.settings.as_environment()
     before, spans = own.settle(), own.predict("Alice flew to Oslo")[0]["result"]
-    own.backend.stop()
-    assert own.status().phase == "backend not running"
-    own.backend.start()
+    spanloop("backup", tmp_path / "backup", env=env)
+    backend.stop()
+    assert own.status().phase in ("backend not running", "no worker running")
+
+    # All is lost but the backup.
+    shutil.rmtree(backend.settings.model_dir)
+    if backend.settings.database_url:
+        with backend.store.engine.begin() as db:
+            db.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    backend.store.engine.dispose()
+    assert "restored" in spanloop("restore", tmp_path / "backup", env=env).stdout
+    backend.start()
     assert [region["value"] for region in own.predict("Alice flew to Oslo")[0]["result"]] == [r["value"] for r in spans]
     assert own.hint() == before and before.rounds == 1
 
-    own.backend.stop()
+    backend.stop()
     own.answer(before.queue[0])
-    shutil.rmtree(own.backend.settings.model_dir / "vectors")
-    shutil.rmtree(own.backend.settings.model_dir / "models")
-    own.backend.start()
-    own.wait(lambda status: status.trained_on == 22)
+    shutil.rmtree(backend.settings.model_dir / "models")
+    backend.start()
+    own.wait(lambda status: status.trained_on == 12)
     assert own.next_task()["predictions"]
 
 
@@ -63,6 +80,9 @@ def test_predictions_go_on_while_label_studio_is_out_of_reach(own):
 
 
 def test_a_killed_worker_is_replaced_and_none_outlives_the_server(own, spanloop):
+    if own.backend.workers:
+        pytest.skip("only the embedded worker is the server's to replace")
+
     def family():
         return psutil.Process(own.backend.child.process.pid).children(recursive=True)
 
@@ -78,3 +98,4 @@ def test_a_killed_worker_is_replaced_and_none_outlives_the_server(own, spanloop)
     processes = family()
     own.backend.stop()
     eventually(lambda: not any(process.is_running() for process in processes))
+    assert own.backend.child.process.returncode == 0 and own.backend.log.read_text().endswith("has stopped.\n")

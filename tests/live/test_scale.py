@@ -25,7 +25,7 @@ class Counting(Proxy):
 
     def answer(self, request):
         reply = super().answer(request)
-        self.listed += reply.body.count(b'"data"')
+        self.listed += reply.body.count(b"came to Oslo") * ("page_size=1&" not in request.path)
         return reply
 
 

@@ -9,7 +9,7 @@ from flask import Flask, Response, jsonify, request
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
-from spanloop.errors import SpanloopError, Unavailable, describe
+from spanloop.errors import SpanloopError, describe
 from spanloop.logs import start_logging
 from spanloop.server.dashboard import dashboard
 from spanloop.server.guard import check_caller
@@ -17,7 +17,6 @@ from spanloop.server.metrics import metrics
 from spanloop.server.requests import MAX_BODY_BYTES, Predict, Setup, Webhook, json_body
 from spanloop.service.backend import Backend, LiveProject
 from spanloop.settings import Settings
-from spanloop.studio.client import StudioError
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +93,7 @@ def _refuse(error: Exception) -> Response:
     elif isinstance(error, ValidationError):
         status, message = 400, f"{describe(error)}."
     else:
-        passing = isinstance(error, Unavailable | OSError) or (isinstance(error, StudioError) and error.passing)
+        passing = error.passing if isinstance(error, SpanloopError) else True
         status, message = 503 if passing else 400, str(error)
     logger.warning("Refused %s: %r", request.endpoint or "a request", message)
     response = jsonify(error=message)

@@ -77,7 +77,8 @@ class Webhook(BaseModel):
 def json_body() -> Any:
     # Flask insists on the JSON content type, which a web page cannot send to another origin unasked.
     try:
-        if request.is_json and sum(map(request.get_data().count, b",[{")) > MAX_BODY_VALUES:
+        body = request.get_data() if request.is_json else b""  # one of no stated length is cut off at the limit
+        if len(body) >= MAX_BODY_BYTES or sum(map(body.count, b",[{")) > MAX_BODY_VALUES:
             raise RequestEntityTooLarge
         return request.get_json(cache=False)
     except (BadRequest, RecursionError):

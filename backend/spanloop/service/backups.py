@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from spanloop.database import begin_snapshot
 from spanloop.errors import SpanloopError
+from spanloop.service.fit_process import draft_in
 from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.store import Store
 from spanloop.service.stored_formats import MARK, MOVED, SQLITE, copy_tables, read_mark
@@ -23,7 +23,6 @@ def back_up(store: Store, out: Path) -> int:
     """While the backend runs, or not. Returns the number of projects."""
     if out.exists() and any(out.iterdir()):
         raise SpanloopError(f"{out} is not empty. Name a new folder.")
-    out.parent.mkdir(parents=True, exist_ok=True)
     with _draft(store.settings, out.parent) as copy:
         with store.engine.connect() as source, copy.engine.begin() as target:
             begin_snapshot(source)
@@ -55,18 +54,18 @@ def restore(settings: Settings, backup: Path) -> int:
     with _draft(settings, store.folder, backup) as copy, copy.engine.connect() as source:
         if (backup / "models").is_dir():
             shutil.copytree(backup / "models", settings.folder("models"), dirs_exist_ok=True)
-        _copy_studio(backup, folder)
+        _copy_studio(backup, copy.settings.model_dir)
         with store.engine.begin() as target:
             copy_tables(source, target)
+        if (studio := copy.settings.model_dir / STUDIO_FOLDER).exists():
+            studio.rename(folder / STUDIO_FOLDER)
     return len(store.projects())
 
 
 @contextmanager
 def _draft(settings: Settings, parent: Path, backup: Path | None = None) -> Iterator[Store]:
-    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=parent) as scratch:
-        local = settings.model_copy(
-            update={"model_dir": Path(scratch, "copy"), "database_url": None, "redis_url": None}
-        )
+    with draft_in(parent) as scratch:
+        local = settings.model_copy(update={"model_dir": scratch / "copy", "database_url": None, "redis_url": None})
         for file in (backup / "state").iterdir() if backup else ():
             if file.is_file() and file.name != MOVED:
                 shutil.copyfile(file, local.folder("state") / file.name)

@@ -1,5 +1,6 @@
 """Pre-labelling every remaining task in Label Studio. What is done is read from there, so it resumes."""
 
+import secrets
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,7 @@ class Shard(BaseModel):
     project_id: int
     version: str
     done: list[str]  # a task that has a prediction of one of these versions is passed over
+    model: str  # the folder of the run's copy
     ids: tuple[int, int] | None = None  # the first and the last; None for all
 
     @property
@@ -55,7 +57,9 @@ class BulkRun:
         earlier = select(Prelabel.model_version).filter_by(project_id=project.id).distinct()
         with store.begin() as db:
             done = [] if refresh else list(db.scalars(earlier.where(Prelabel.model_version.endswith(SUFFIX))))
-        self._whole = Shard(project_id=project.id, version=self.version, done=[self.version, *done])
+        self._whole = Shard(
+            project_id=project.id, version=self.version, done=[self.version, *done], model=secrets.token_hex(4)
+        )
         self.tally = Tally()
 
     def remaining(self) -> int:
@@ -64,7 +68,7 @@ class BulkRun:
     @contextmanager
     def begin(self) -> Iterator[None]:
         """Keep a copy of the model for the run, since annotators may go on and replace it."""
-        folder = _model_folder(self._store, self.project, self.version)
+        folder = self._copy
         lock = FileLock(self._store.project_folder(self.project) / "bulk.lock")
         try:
             lock.acquire(blocking=False)
@@ -77,6 +81,15 @@ class BulkRun:
         finally:
             shutil.rmtree(folder.parent, ignore_errors=True)
             lock.release()
+
+    def disown_shards(self) -> None:
+        """Those that are under way write no more, so that their tasks can be given out again."""
+        old, self._whole.model = self._copy, secrets.token_hex(4)
+        old.rename(self._copy)
+
+    @property
+    def _copy(self) -> Path:
+        return _model_folder(self._store, self.project, self._whole)
 
     def run_here(self) -> Iterator[None]:
         return work_through(self._store, self._studio, self._whole, self.tally)
@@ -92,7 +105,7 @@ def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> It
     """Pauses often, since a worker has rounds to see to."""
     project = store.project(shard.project_id)
     check_identity(studio, project, studio.project(project.studio_id))
-    tagger = catalog.load(_model_folder(store, project, shard.version), store.settings)
+    tagger = catalog.load(folder := _model_folder(store, project, shard), store.settings)
     reader = TaskReader(store, studio, project)
     for tasks in studio.pages(project.studio_id, *shard.conditions):
         for some in chunks(tasks, lambda _: 1, reader.at_once):
@@ -102,6 +115,8 @@ def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> It
             for chunk in chunks(pages, lambda pair: len(pair[1].text), _REQUEST_CHARACTERS):
                 tagger.featurizer = scratch_featurizer(tagger.settings)
                 yield from tagger.prepare(page.text for _, page in chunk)
+                if not folder.is_dir():
+                    return
                 written = _write(store, studio, project, tagger, shard.version, chunk)
                 tally.written += written
                 if refused := len(chunk) - written:
@@ -129,5 +144,5 @@ def _write(
     return studio.call("POST", f"/api/projects/{project.studio_id}/import/predictions", rows)["created"]
 
 
-def _model_folder(store: Store, project: Project, version: str) -> Path:
-    return store.project_folder(project) / "bulk" / version
+def _model_folder(store: Store, project: Project, shard: Shard) -> Path:
+    return store.project_folder(project) / "bulk" / shard.model

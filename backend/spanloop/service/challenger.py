@@ -22,6 +22,7 @@ from spanloop.service.store import Store, digest
 from spanloop.service.tables import RESERVE, Project, QueuedTask, Task
 from spanloop.settings import Settings
 from spanloop.taggers.base import Tagger
+from spanloop.taggers.catalog import NewerModel
 from spanloop.text.spans import Example
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ class Challenger:
         if (project := self._store.project(self._project.id)).serves_tuned:
             try:
                 return held_model(self._folder(project.contests), settings)
+            except NewerModel:
+                raise
             except SpanloopError as error:
                 logger.warning("Project %d: %s The default tagger serves meanwhile.", project.studio_id, error)
                 self.retire(project)

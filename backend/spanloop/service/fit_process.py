@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import joblib
@@ -77,6 +78,13 @@ class FitProcess:
         with self._process:
             self._process.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+@contextmanager
+def draft_in(parent: Path) -> Iterator[Path]:
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder:
+        yield Path(folder)
 
 
 def remove_abandoned(parent: Path) -> None:

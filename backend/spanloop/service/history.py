@@ -104,7 +104,9 @@ def shown(db: Session, found: Iterable[Annotation]) -> dict[int, Prelabels]:
 
 def open_picks(db: Session, project_id: int) -> list[QueuedTask]:
     """The queue, in order."""
-    query = select(QueuedTask).filter_by(project_id=project_id).join(Task, task_of(QueuedTask)).where(Task.in_pool)
+    # As a subquery, since with a join SQLite would scan the whole pool.
+    is_open = select(Task.in_pool).where(task_of(QueuedTask)).scalar_subquery()
+    query = select(QueuedTask).filter_by(project_id=project_id).where(is_open)
     return list(db.scalars(query.order_by(QueuedTask.score, QueuedTask.task_id)))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import text
 
 from spanloop.database import is_postgres, postgres_failure
+from spanloop.errors import Unavailable
 from spanloop.service.job_process import worker_is_embedded
 from spanloop.service.store import Store
 
@@ -89,6 +90,8 @@ class Leases:
         self._held.remove(project)
 
     def _ask(self, query: str) -> list[Any]:
+        if self.lost:
+            raise Unavailable("This worker is not connected to PostgreSQL yet.")
         try:
             return [value for (value,) in self._session.execute(query)]
         except self._engine.dialect.loaded_dbapi.Error as error:

@@ -66,7 +66,7 @@ class Mirror:
             return []
         with self._store.begin() as db:
             gone = list(db.scalars(select(Task.id).filter_by(project_id=self._project.id).where(Task.id.in_(unlisted))))
-        if gone and self._studio.has_task(gone[0]):
+        if gone and self._studio.has_task(self._project.studio_id, gone[0]):
             raise StudioError(
                 f"Label Studio left task {gone[0]} out of a listing, though it has it. Nothing is forgotten. "
                 "Check any proxy in front of it."
@@ -86,6 +86,9 @@ class Mirror:
     def _put_annotations(self, db: Session, task: StudioTask, page: Page | None) -> None:
         of_task = {"project_id": self._project.id, "task_id": task.id}
         stored = {row.id: row for row in db.scalars(select(Annotation).filter_by(**of_task))}
+        # A Label Studio that was restored from a backup gives out ids again that we have under other tasks.
+        if new := {annotation.id for annotation in task.annotations} - stored.keys():
+            db.execute(delete(Annotation).filter_by(project_id=self._project.id).where(Annotation.id.in_(new)))
         for annotation in task.annotations:
             row = stored.pop(annotation.id, None) or Annotation(id=annotation.id, **of_task)
             # Without its text an annotation cannot be read. It waits until the text is back.

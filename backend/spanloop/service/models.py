@@ -12,7 +12,7 @@ from spanloop.learning.learner import Learner
 from spanloop.learning.pool import Entry
 from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
-from spanloop.service.fit_process import FitProcess, Job, remove_abandoned
+from spanloop.service.fit_process import FitProcess, Job, draft_in, remove_abandoned
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import TRAINING, Project
@@ -134,6 +134,8 @@ class Models:
         try:
             if folder := self._store.served_model(project):
                 catalog.load(folder, self._learner.settings)
+        except catalog.NewerModel:
+            raise
         except SpanloopError as error:
             logger.warning("Project %d: %s Refitting.", project.studio_id, error)
             if project.serves_tuned:
@@ -160,6 +162,8 @@ class Models:
             if manifest.encoder == self._learner.settings.encoder:
                 opened = catalog.load if manifest.tagger == catalog.DEFAULT else held_model
                 self._learner.tagger = opened(folder, self._learner.settings)
+        except catalog.NewerModel:
+            raise
         except Exception as error:  # a user's tagger may raise anything
             logger.warning("Project %d: %s Refitting.", self._project.studio_id, error)
 
@@ -201,8 +205,11 @@ class Models:
             learner.study()
             learner.tagger.learn(fit.texts, learner.labels)
         if learner.tagger.trained:
-            shutil.rmtree(folder, ignore_errors=True)  # a worker that was killed may have begun it
-            catalog.save(learner.tagger, folder)
+            with draft_in(folder.parent) as draft:
+                catalog.save(learner.tagger, draft / "model")
+                self._store.project(project.id)  # raises if another worker has taken over meanwhile
+                shutil.rmtree(folder, ignore_errors=True)  # left by a worker that was killed before its commit
+                (draft / "model").rename(folder)
         self._publish(project, fit)
         release_model(folder)
 

@@ -81,7 +81,7 @@ class ProjectLoop:
         self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
         self.tasks = self._listed = 0  # in Label Studio, and gone through by the running listing
-        self._miscounts: list[tuple[int, int] | None] = [None, None]  # at the last syncs
+        self._miscount = self._explained_miscount = 0  # of annotations
         self._read_ahead_for: object = None
         self._shown_progress: float | None = None
         self._retry_seconds = _FIRST_RETRY_SECONDS
@@ -224,10 +224,11 @@ class ProjectLoop:
 
     def _recount(self, sync: Sync, remote: StudioProject) -> Iterator[None]:
         """While people annotate, the counts often differ for a moment. A difference that stays is looked into once."""
-        (before, last), now = self._miscounts, sync.miscount(remote)
-        if now and now == last != before:
-            yield from sync.reread_annotations()
-        self._miscounts = [last, now]
+        last, self._miscount = self._miscount, sync.miscount(remote)
+        if self._miscount == last != self._explained_miscount:
+            if last:
+                yield from sync.reread_annotations()
+            self._explained_miscount = sync.miscount(remote)  # those of unreadable tasks
 
     def _study(self, synced: datetime) -> Iterator[None]:
         """Thousands of existing annotations take minutes to encode, which other projects should not wait for."""
@@ -268,9 +269,8 @@ class ProjectLoop:
             self._share(self._id, entries, whole)
 
     def _begin(self, job: Job, steps: Iterator[None]) -> None:
-        """Its first step is taken at once, and is often its last."""
-        self._jobs.pop(job, None)
-        for _ in steps:
+        """Unless it is under way. Its first step is taken at once, and is often its last."""
+        for _ in () if job in self._jobs else steps:
             self._jobs[job] = steps
             return
 
@@ -285,6 +285,8 @@ class ProjectLoop:
                 self._store.record_error(
                     self._id, self._models.failure, phase=self._resting_phase(), progress=self._models.progress
                 )
+            elif job is Job.READ_AHEAD:  # all is well, though a long chore goes on
+                self._store.record_error(self._id, self._models.failure)
 
     def _progress(self, job: Job) -> float | None:
         learner = self._learner

@@ -46,9 +46,10 @@ class Sync:
         else:
             yield from self._list(more_than(0, "annotations"))
         with self._store.begin() as db:
-            # With in_pool in the query, SQLite would scan the ring.
-            unread = db.execute(self._tasks.add_columns(Task.in_pool).where(UNREAD).execution_options(yield_per=1000))
-            again = {key for key, in_pool in unread if not in_pool}
+            annotated = select(Annotation.task_id).filter_by(project_id=self._project.id)
+            again = set(
+                db.scalars(annotated.where(select(UNREAD).where(history.task_of(Annotation)).scalar_subquery()))
+            )
             again.update(pick.task_id for pick in history.open_picks(db, self._project.id))
             if since and self.mirror.fetches:
                 failed = self._tasks.where(Task.problem.is_not(None)).order_by(func.random())
@@ -79,14 +80,14 @@ class Sync:
                 pieces = min(math.ceil(size / PAGE_TASKS), max(_LEAST_PIECES, math.ceil(differing / PAGE_TASKS)))
                 waiting += _shuffled_pieces(after if ids else self._first_id() - 1, until, pieces)
 
-    def miscount(self, remote: StudioProject) -> tuple[int, int] | None:
-        """Their number of annotations and ours, if those differ."""
+    def miscount(self, remote: StudioProject) -> int:
+        """How many more annotations they have than we do."""
         with self._store.begin() as db:
             answers = select(func.count()).where(
                 Annotation.project_id == self._project.id, Annotation.kind != Kind.SKIP
             )
             ours, theirs = db.scalar(answers) or 0, remote.total_annotations_number
-        return None if theirs in (None, ours) else (theirs or 0, ours)
+        return 0 if theirs is None else theirs - ours
 
     def reread_annotations(self) -> Iterator[None]:
         """For changes that left no stamp on their task, as when Label Studio was killed, or restored from a backup."""

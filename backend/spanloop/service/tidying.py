@@ -4,6 +4,7 @@ Label Studio refuses a Submit whose prediction is gone, and does not tell what i
 and the model's version, and only the next, a day later, deletes what had been replaced by then.
 """
 
+import logging
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from spanloop.studio.queue_rows import RETIRED
 from spanloop.studio.records import StudioPrediction, StudioTask
 from spanloop.taggers.features import chunks
 
+logger = logging.getLogger(__name__)
+
 _TASKS_AT_ONCE = 20
 
 
@@ -37,22 +40,31 @@ def is_due(store: Store, project: Project, now: datetime) -> bool:
 
 def tidy(store: Store, studio: Studio, project: Project, now: datetime) -> Iterator[None]:
     """`project` is as it was at that time."""
-    last = Mark(**project.tidy_mark) if project.tidy_mark else None
-    if last:
-        with store.begin() as db:
-            picked = set(db.scalars(select(QueuedTask.task_id).filter_by(project_id=project.id)))
-        for page in studio.pages(project.studio_id, changed_since(last.since), more_than(1, "predictions")):
-            for ids in chunks((task.id for task in page), lambda _: 1, _TASKS_AT_ONCE):
-                for task in studio.tasks(project.studio_id, ids):
-                    for row in stale_rows(task, project, picked, last):
-                        _delete(studio, row)
-                        yield
-                yield
-    mark = Mark(last.at - OVERLAP_SECONDS if last else 0, now.timestamp(), project.model_version)
-    store.update(project.id, tidy_mark=mark._asdict())
+    since = 0.0
+    if project.tidy_mark:
+        last = Mark(**project.tidy_mark)
+        try:
+            yield from _delete_stale(store, studio, project, last)
+            since = last.at - OVERLAP_SECONDS
+        except StudioError as error:  # no reason to stop the project
+            logger.warning("Project %d: old predictions are left for the next pass. %s", project.studio_id, error)
+            since = last.since
+    store.update(project.id, tidy_mark=Mark(since, now.timestamp(), project.model_version)._asdict())
 
 
-def stale_rows(task: StudioTask, project: Project, picked: Collection[int], mark: Mark) -> list[StudioPrediction]:
+def _delete_stale(store: Store, studio: Studio, project: Project, mark: Mark) -> Iterator[None]:
+    with store.begin() as db:
+        picked = set(db.scalars(select(QueuedTask.task_id).filter_by(project_id=project.id)))
+    for page in studio.pages(project.studio_id, changed_since(mark.since), more_than(1, "predictions")):
+        for ids in chunks((task.id for task in page), lambda _: 1, _TASKS_AT_ONCE):
+            for task in studio.tasks(project.studio_id, ids):
+                for row in _stale_rows(task, project, picked, mark):
+                    _delete(studio, row)
+                    yield
+            yield
+
+
+def _stale_rows(task: StudioTask, project: Project, picked: Collection[int], mark: Mark) -> list[StudioPrediction]:
     old = sorted((row for row in task.predictions if row.created_at.timestamp() < mark.at), key=lambda row: row.id)
     served = [row for row in old if (row.model_version or "").startswith(project.version_prefix)]
     queued = [

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 from typing import NoReturn
@@ -49,7 +50,6 @@ class Worker:
         threadpool_limits(1, "blas")
         for ending in signal.SIGTERM, signal.SIGINT:
             signal.signal(ending, lambda *_: self.stop())
-        signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
         while not self.stopping:
             wait(self.step())
         self._keep(set())
@@ -59,7 +59,7 @@ class Worker:
     def stop(self) -> None:
         """After this step. One that takes long is cut short, since each is safe to repeat."""
         self.stopping = True
-        signal.alarm(STOP_SECONDS)
+        threading.Timer(STOP_SECONDS, os._exit, [0]).start()
 
     def step(self) -> float:
         """All that is urgent, and then a moment of one chore. Returns the seconds until there is more to do."""

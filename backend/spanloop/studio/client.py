@@ -141,15 +141,14 @@ class Studio:
         cut_short = 0 < len(found) < page["total"]  # by its TASK_API_PAGE_SIZE_MAX
         return found + self.tasks(project_id, set(ids) - {task.id for task in found} if cut_short else ())
 
-    def has_task(self, task_id: int) -> bool:
+    def has_task(self, project_id: int, task_id: int) -> bool:
         """A second opinion, which does not go through the listing."""
         try:
-            self.call("GET", f"/api/tasks/{task_id}/annotations/")
+            return self.call("GET", f"/api/tasks/{task_id}/")["project"] == project_id
         except StudioError as error:
             if error.status == 404:
                 return False
             raise
-        return True
 
     def pages(self, project_id: int, *conditions: Condition) -> Iterator[list[StudioTask]]:
         """In order of id. Each page begins after the last id, so that deletions meanwhile cannot hide a task."""

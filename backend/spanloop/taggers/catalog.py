@@ -27,6 +27,10 @@ MANIFEST = "spanloop.json"
 FORMAT = 1
 
 
+class NewerModel(SpanloopError):
+    """It is not damaged, and must not be replaced."""
+
+
 class Manifest(NamedTuple):
     tagger: str
     encoder: str
@@ -75,7 +79,7 @@ def read_manifest(folder: Path) -> Manifest:
     with _reading(folder):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
-            raise SpanloopError(
+            raise NewerModel(
                 f"The model in {folder} has format {manifest['format']}; this release reads up to {FORMAT}. "
                 "Upgrade Spanloop."
             )

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.utils.tqdm import enable_progress_bars
 from numpy.typing import NDArray
 from scipy import sparse
@@ -49,9 +51,9 @@ class Transformer:
         loader: Any = transformers.AutoModelForTokenClassification if classifier else transformers.AutoModel
         config = read_config(name)
         config.num_hidden_layers = max(1, round(config.num_hidden_layers * depth))
-        with _loading(name):
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = loader.from_pretrained(name, config=config, trust_remote_code=False)
+        with _loading(name) as options:
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+            model = loader.from_pretrained(name, config=config, **options)
         self.config = config
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval()
         # The piece table is most of a multilingual model. Left as it is, it stays on disk and few rows are ever read.
@@ -123,20 +125,28 @@ class Transformer:
 
 
 def read_config(name: str) -> Any:
-    with _loading(name):
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    with _loading(name) as options:
+        return transformers.AutoConfig.from_pretrained(name, **options)
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str) -> Iterator[dict[str, Any]]:
     try:
-        yield
+        yield {"trust_remote_code": False, "local_files_only": _is_downloaded(name)}
     except (OSError, ValueError) as error:
         raise SpanloopError(
             f"Cannot load the model {name!r}: {error}\n"
             "SPANLOOP_ENCODER, SPANLOOP_START_MODEL and SPANLOOP_ENTITY_MODEL each take a Hugging Face name, "
             "or a folder made by save_pretrained."
         ) from error
+
+
+def _is_downloaded(name: str) -> bool:
+    """Then the hub is not asked again: with no network that takes minutes, and new weights would not fit our models."""
+    if Path(name).is_dir():
+        return True
+    weights = (try_to_load_from_cache(name, file) for file in ("model.safetensors", "pytorch_model.bin"))
+    return any(isinstance(file, str) for file in weights) and try_to_load_from_cache(name, "tokenizer.json") is not None
 
 
 def _pooling(window: str, pieces: NDArray[np.int64]) -> sparse.csr_array:

@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Column, Connection, Integer, LargeBinary, MetaData, Table, func, inspect, select
+from sqlalchemy.exc import ProgrammingError
 
 from spanloop.database import DamagedDatabase, begin_alone, compact, insert_or, is_postgres, open_engine
 from spanloop.settings import Settings
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 # Raise it whenever words, windows or pooling change, to leave the old vectors unused.
 _RECIPE = 1
 _KEYS_A_QUERY = 500
+_LOG_BYTES = 10**7  # for the write-ahead log
 _ROWS = Table(
     "vectors",
     MetaData(),
@@ -41,7 +43,7 @@ _POSTGRES_SETUP = "ALTER TABLE vectors ALTER data SET STORAGE EXTERNAL, SET (aut
 
 def cache_place(settings: Settings) -> tuple[Path | str, int]:
     """Where the shared cache is, and its size. SQLite cannot be shared by machines."""
-    url, size = settings.database_url, settings.disk_budget - settings.old_model_bytes
+    url, size = settings.database_url, settings.disk_budget - settings.old_model_bytes - _LOG_BYTES
     return url.get_secret_value() if url else settings.folder("vectors") / "cache.sqlite3", size
 
 
@@ -108,10 +110,10 @@ class VectorCache:
         with self._lock:
             try:
                 return self._transact(work)
-            except DamagedDatabase:
-                logger.warning("The vector cache %s is damaged, so it starts afresh.", self._file)
+            except (DamagedDatabase, ProgrammingError):  # PostgreSQL's, for a table that was dropped
+                logger.warning("The vector cache is damaged, so it starts afresh.")
                 self._engine.dispose()
-                if self._opened == self._inode():  # else another process has replaced it already
+                if self._file and self._opened == self._inode():  # else another process has replaced it already
                     for ending in "-wal", "-shm", "":
                         Path(f"{self._file}{ending}").unlink(missing_ok=True)
                 self._opened = None

@@ -22,7 +22,8 @@ from spanloop.learning.learner import check_methods
 from spanloop.learning.pool import Entry
 from spanloop.learning.working_set import Member
 from spanloop.logs import start_logging
-from spanloop.service.bulk import Shard, Tally, work_through
+from spanloop.service.bulk import Shard, work_through
+from spanloop.service.fleet.bulk import Outcome
 from spanloop.service.fleet.calls import answer_calls
 from spanloop.service.fleet.queues import ENCODE, PRELABEL, TURN, Queues, reaching_redis
 from spanloop.service.store import Store
@@ -119,12 +120,13 @@ def encode(project_id: int, task_ids: list[int], whole: bool) -> None:
 
 
 def prelabel(shard: dict[str, Any]) -> dict[str, Any]:
-    worker, tally = _worker.get(), Tally()
+    worker, outcome = _worker.get(), Outcome()
     try:
-        finished = _between_rounds(work_through(worker.store, worker.studio, Shard(**shard), tally))
+        if _between_rounds(work_through(worker.store, worker.studio, Shard(**shard), outcome.tally)):
+            outcome.error = None
     except SpanloopError as error:
-        return {"error": str(error)}
-    return {"finished": finished, "tally": tally.model_dump()}
+        outcome.error, outcome.passing = str(error), error.passing
+    return outcome.model_dump()
 
 
 def _between_rounds(steps: Iterator[None]) -> bool:

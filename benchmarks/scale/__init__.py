@@ -1,0 +1,1 @@
+"""Large projects, many projects, many annotators and many workers. docs/deployment.md explains the figures."""
