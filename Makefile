@@ -3,26 +3,30 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test live-tests quick-tests slow-tests lint
+.PHONY: run test live-tests worker-tests quick-tests long-tests lint
 
 # For your own texts: make run ARGS="texts.txt --labels Drug,Dose"
 run: $(VENV)/.run
 	@exec $(BIN)/spanloop start $(ARGS)
 
-# Two at a time. The live tests keep the priority: Label Studio's time limits are short.
+# All three at once. The live tests keep the priority: Label Studio's time limits are short.
 test: $(VENV)/.test
-	@$(MAKE) --jobs=2 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests quick-tests slow-tests
+	@$(MAKE) --jobs=3 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests worker-tests quick-tests
+
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
 quick-tests: $(VENV)/.test
-	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/python -m pytest --ignore tests/live $(ARGS)
-
-SLOW := tests/live/test_savings.py tests/live/test_start.py
+	nice -n 19 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
 
 live-tests: $(VENV)/.test
-	$(BIN)/python -m pytest tests/live $(addprefix --ignore=,$(SLOW)) $(ARGS)
+	$(PYTEST) tests/live -m "not long" $(ARGS)
 
-slow-tests: $(VENV)/.test
-	$(BIN)/python -m pytest $(SLOW) $(ARGS)
+# They skip without PostgreSQL and Redis.
+worker-tests: $(VENV)/.test
+	$(PYTEST) tests/live --workers -m "service or workers" $(ARGS)
+
+long-tests: $(VENV)/.test
+	$(BIN)/python -m pytest -m long $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

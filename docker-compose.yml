@@ -1,4 +1,5 @@
 # `docker compose up` generates the logins, starts both servers, connects a sample project and prints how to log in.
+# `docker compose --profile workers up --scale worker=4` adds PostgreSQL, Redis and that many workers.
 name: spanloop
 
 x-spanloop: &spanloop
@@ -58,6 +59,60 @@ services:
       - 127.0.0.1:9090:9090
     depends_on:
       logins: {condition: service_completed_successfully}
+      postgres: {condition: service_healthy, required: false}
+      redis: {condition: service_started, required: false}
+    restart: unless-stopped
+
+  worker-logins:
+    profiles: [workers]
+    build: .
+    command: [spanloop, logins, /secrets/logins.env, --workers]
+    volumes:
+      - secrets:/secrets
+    depends_on:
+      logins: {condition: service_completed_successfully}
+
+  postgres:
+    profiles: [workers]
+    image: postgres:17
+    command: [sh, -c, . /secrets/logins.env && export POSTGRES_PASSWORD && exec docker-entrypoint.sh postgres]
+    shm_size: 256mb
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - secrets:/secrets:ro
+    healthcheck:
+      # By TCP, since it answers on its socket while it is still setting itself up.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
+      interval: 2s
+      start_period: 1m
+    depends_on:
+      worker-logins: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+  redis:
+    profiles: [workers]
+    image: redis:7
+    # It holds nothing that must last, and texts pass through it, so it saves nothing.
+    command:
+      - sh
+      - -c
+      - . /secrets/logins.env && exec docker-entrypoint.sh redis-server --save "" --requirepass "$$QUEUE_PASSWORD"
+    volumes:
+      - secrets:/secrets:ro
+    depends_on:
+      worker-logins: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+  worker:
+    <<: *spanloop
+    profiles: [workers]
+    command: [spanloop, worker]
+    init: true
+    healthcheck: {disable: true}
+    depends_on:
+      postgres: {condition: service_healthy}
+      redis: {condition: service_started}
+      backend: {condition: service_healthy}
     restart: unless-stopped
 
   project:
@@ -77,4 +132,5 @@ services:
 volumes:
   backend:
   label-studio:
+  postgres:
   secrets:

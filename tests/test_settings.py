@@ -1,5 +1,6 @@
 import pytest
 
+from spanloop.launch.logins import add_worker_logins, ensure_logins
 from spanloop.settings import Settings, read_params
 
 
@@ -32,3 +33,13 @@ def test_a_child_process_gets_the_same_settings(monkeypatch):
     for name, value in settings.as_environment().items():
         monkeypatch.setenv(name, value)
     assert Settings.read().model_dump() == settings.model_dump()
+
+
+def test_the_logins_of_composes_workers_are_made_once(spanloop, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPANLOOP_ENV_FILE", str(file := tmp_path / "logins.env"))
+    spanloop("logins", file, "--workers")
+    first, logins = Settings.read(), ensure_logins(file)
+    add_worker_logins(file)
+    assert Settings.read() == first and first.credentials
+    assert f":{logins['POSTGRES_PASSWORD']}@postgres/" in first.database_url.get_secret_value()
+    assert first.redis_url.get_secret_value() == f"redis://:{logins['QUEUE_PASSWORD']}@redis"

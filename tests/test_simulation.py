@@ -152,6 +152,7 @@ def test_the_command(spanloop, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.long
 def test_one_run_of_the_papers_protocol_lands_near_its_figures(spanloop):
     corpus = shared_data("corpora/paramopama-harem.conll.gz")
     figures = json.loads(

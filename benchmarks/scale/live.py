@@ -151,9 +151,7 @@ def projects(site: Site, corpora: Corpora) -> None:
             [web] = psutil.Process(backend.child.process.pid).children()
             each = ", ".join(f"{one.memory_info().rss / 1e9:.2f}" for one in [web, *web.children(recursive=True)])
             models = sum(file.stat().st_size for file in Path(folder, "models").rglob("*")) / 1e6
-            print(
-                f"20 projects: {memory.bytes / 1e9:.2f} GB at most; by process at the end {each}; models {models:.0f} MB"
-            )
+            print(f"20 projects: {memory.bytes / 1e9:.2f} GB at most; at the end {each}; models {models:.0f} MB")
 
 
 def team(site: Site, corpora: Corpora) -> None:
@@ -172,13 +170,13 @@ def team(site: Site, corpora: Corpora) -> None:
                 assert bulk.poll() is None, "the bulk run ended too soon"
                 bulk.terminate()
             print(
-                f"{count or 'embedded'} worker(s): {labelled} tasks, {project.stored.fits - fits} refits, {proxy.failures} failed calls"
+                f"{count} RQ workers: {labelled} tasks, {project.stored.fits - fits} refits, {proxy.failures} failures"
             )
             for route, seconds in proxy.seconds.items():
                 middle, high, worst = np.percentile(seconds, [50, 99, 100]) * 1000
                 late = sum(one > LIMITS[route] for one in seconds)
                 print(
-                    f"  {route}: median {middle:.0f}, 99% {high:.0f}, most {worst:.0f} ms; {late} of {len(seconds)} late",
+                    f"  {route}: median {middle:.0f}, 99% {high:.0f}, most {worst:.0f} ms; {late}/{len(seconds)} late",
                     flush=True,
                 )
 

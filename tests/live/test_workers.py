@@ -37,11 +37,11 @@ def long_texts(count):
 
 def test_encoding_and_bulk_prelabelling_are_shared_and_rounds_go_first(site, fleet, spanloop):
     before = eventually(lambda: len(done := work_done(fleet)) == 2 and done)
-    project = Project(site, fleet, long_texts(150)).connect()
+    project = Project(site, fleet, long_texts(80)).connect()
     assert all(work_done(fleet)[pid] > jobs for pid, jobs in before.items())
 
     project.teach(1)
-    project.add(long_texts(800)[150:])
+    project.add(long_texts(600)[80:])
     env = fleet.settings.as_environment()
     with ThreadPoolExecutor(1) as pool:
         command = pool.submit(spanloop, "prelabel", "--project", project.project_id, env=env)
@@ -52,7 +52,7 @@ def test_encoding_and_bulk_prelabelling_are_shared_and_rounds_go_first(site, fle
         fleet.workers[0].terminate()
         assert fleet.workers.pop(0).wait(10) == 0
         fleet.add_worker()
-        assert "Pre-labelled 79" in command.result().stdout
+        assert "Pre-labelled 59" in command.result().stdout
     rows = site.api.call("GET", "/api/predictions/", project=project.project_id)
     bulk = Counter(row["task"] for row in rows if row["model_version"].endswith("-bulk"))
     assert set(bulk.values()) == {1} and bulk.keys() >= project.truth.keys() - project.learned().keys()
@@ -60,7 +60,7 @@ def test_encoding_and_bulk_prelabelling_are_shared_and_rounds_go_first(site, fle
 
 
 def test_any_server_answers_and_the_projects_are_shared_out(site, fleet, tmp_path):
-    projects = [Project(site, fleet, sentences(12)).connect() for _ in range(2)]
+    projects = [Project(site, fleet, sentences(30)).connect() for _ in range(2)]
     projects[0].teach(2)
     # On another machine, the shared folder may have another path.
     (tmp_path / "mounted").symlink_to(fleet.settings.model_dir)

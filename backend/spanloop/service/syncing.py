@@ -17,7 +17,7 @@ from spanloop.studio.records import StudioProject
 
 # A change is stamped a little before it is committed, and the clock that we read has whole seconds.
 OVERLAP_SECONDS = 10
-_LEAST_PIECES = 8
+_SEARCH_PIECES = 8  # a range that differs little is searched in this many; any other is cut into pages
 
 # The ids after the first, up to and including the second.
 Range = tuple[int, int]
@@ -76,8 +76,8 @@ class Sync:
             elif size <= PAGE_TASKS:
                 yield from self._compare((after, until))
             else:
-                differing = abs(ours.tasks - theirs.tasks) + unread
-                pieces = min(math.ceil(size / PAGE_TASKS), max(_LEAST_PIECES, math.ceil(differing / PAGE_TASKS)))
+                mostly_there = abs(ours.tasks - theirs.tasks) + unread < size / _SEARCH_PIECES
+                pieces = min(math.ceil(size / PAGE_TASKS), _SEARCH_PIECES if mostly_there else size)
                 waiting += _shuffled_pieces(after if ids else self._first_id() - 1, until, pieces)
 
     def miscount(self, remote: StudioProject) -> int:
