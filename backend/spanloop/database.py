@@ -64,6 +64,13 @@ def begin_snapshot(connection: Connection) -> None:
     connection.exec_driver_sql(repeatable if is_postgres(connection) else "BEGIN")
 
 
+def update_statistics(engine: Engine, table: str) -> None:
+    """PostgreSQL scans a project that it believes to be small, and is slow to look again by itself."""
+    if is_postgres(engine):
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table}")
+
+
 def compact(engine: Engine, *tables: str) -> None:
     """Free the space of deleted rows. SQLite rewrites its files, so that nothing of those stays in them."""
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:

@@ -31,7 +31,7 @@ Corpora = list[list[Example]]
 EMBEDDED = {"database_url": None, "redis_url": None}
 LIMITS = {"/health": 1, "/webhook": 1, "/setup": 3, "/predict": 100}  # Label Studio's, in seconds
 IMPORTED_AT_ONCE = 5000
-ANNOTATORS, THINK_SECONDS, TEAM_SECONDS = 20, 15, 75
+ANNOTATORS, THINK_SECONDS, TEAM_SECONDS = 20, (5, 15), 60
 
 
 class Made(Annotator):
@@ -184,7 +184,8 @@ def team(site: Site, corpora: Corpora) -> None:
 def _work(project: Made, user) -> int:
     annotator, rng, labelled = Annotator(user, project.project_id, project.labeling), random.Random(), 0
     end = time.monotonic() + TEAM_SECONDS
-    while (left := end - time.monotonic()) > 0:
-        project.label(annotator, min(left, rng.expovariate(1 / THINK_SECONDS)))
+    time.sleep(rng.uniform(0, THINK_SECONDS[0]))
+    while time.monotonic() < end:
+        project.label(annotator, rng.uniform(*THINK_SECONDS))
         labelled += 1
     return labelled

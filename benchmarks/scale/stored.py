@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.meters import seconds
 from benchmarks.services import Postgres
+from spanloop.database import update_statistics
 from spanloop.formats.labeling import write_config
 from spanloop.learning.learner import Learner
 from spanloop.service import history
@@ -65,6 +66,7 @@ def fill(store: Store, texts: list[Example], size: int) -> None:
                 )
             )
         assert db.scalar(select(func.count()).select_from(Task)) == size
+    update_statistics(store.engine, "tasks")  # as the sync does
 
 
 def measure(settings: Settings, texts: list[Example]) -> list[float]:
@@ -114,6 +116,6 @@ def answer(project, key: int, example: Example) -> Annotation:
 
 def megabytes(store: Store) -> float:
     if not store.settings.database_url:
-        return (store.folder / "spanloop.sqlite3").stat().st_size / 1e6
+        return sum(file.stat().st_size for file in store.folder.iterdir()) / 1e6
     with store.begin() as db:
         return db.scalar(select(func.pg_database_size(func.current_database()))) / 1e6

@@ -13,6 +13,7 @@ from enum import Enum, auto
 import numpy as np
 from sqlalchemy import delete, select
 
+from spanloop.database import update_statistics
 from spanloop.errors import SpanloopError
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.learner import Learner
@@ -26,10 +27,10 @@ from spanloop.service.queueing import Queue
 from spanloop.service.removal import suspend
 from spanloop.service.store import Store
 from spanloop.service.syncing import Sync, synced_until
-from spanloop.service.tables import FAILING, IDLE, SYNCING, TRAINING, Annotation, Hint, Project, Topic
+from spanloop.service.tables import FAILING, IDLE, SYNCING, TRAINING, Annotation, Hint, Project, Task, Topic
 from spanloop.settings import PROJECT_SETTINGS
 from spanloop.strategies import find_experts
-from spanloop.studio.client import NoSuchProject, Studio, StudioError
+from spanloop.studio.client import PAGE_TASKS, NoSuchProject, Studio, StudioError
 from spanloop.studio.records import StudioProject
 from spanloop.taggers import catalog
 
@@ -217,8 +218,12 @@ class ProjectLoop:
         return check_wiring(self._store, self._studio, project, remote)
 
     def _list_the_rest(self, sync: Sync, listing: Iterator[None]) -> Iterator[None]:
+        analysed = PAGE_TASKS
         for _ in listing:
             self._listed = sync.compared
+            if sync.mirror.taken > 2 * analysed:
+                analysed = sync.mirror.taken
+                update_statistics(self._store.engine, Task.__tablename__)
             yield
         self._listed, self._next_sync = 0, 0
 
