@@ -1,25 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt $(INSTALL_OPTIONS)
 
-.PHONY: run test live-tests worker-tests quick-tests long-tests lint
+.PHONY: run test live-tests live-half live-rest worker-tests quick-tests long-tests lint
 
 # For your own texts: make run ARGS="texts.txt --labels Drug,Dose"
 run: $(VENV)/.run
 	@exec $(BIN)/spanloop start $(ARGS)
 
-# All three at once. The live tests keep the priority: Label Studio's time limits are short.
+# In four lanes at once. The live tests keep the priority: Label Studio's time limits are short.
 test: $(VENV)/.test
-	@$(MAKE) --jobs=3 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests worker-tests quick-tests
+	@$(MAKE) --jobs=4 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests worker-tests quick-tests
 
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+HALF := $(patsubst %,tests/live/test_%.py,dashboard editor methods plugin savings scale start)
 
 quick-tests: $(VENV)/.test
-	nice -n 19 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
+	nice -n 3 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
 
-live-tests: $(VENV)/.test
-	$(PYTEST) tests/live -m "not long" $(ARGS)
+live-tests: live-half live-rest
+live-half: $(VENV)/.test
+	$(PYTEST) $(HALF) $(ARGS)
+live-rest: $(VENV)/.test
+	$(PYTEST) tests/live $(addprefix --ignore=,$(HALF)) $(ARGS)
 
 # They skip without PostgreSQL and Redis.
 worker-tests: $(VENV)/.test

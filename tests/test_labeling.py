@@ -140,11 +140,13 @@ LOG = [
     Prelabel(id=2, model_version="v2", spans=[], served_at=100),
     Prelabel(id=3, model_version="v3", spans=[Span(0, 1, "A")], served_at=200),
     Prelabel(id=4, model_version="v4", spans=[Span(0, 1, "A")], served_at=300),
+    Prelabel(id=5, model_version="never arrived", spans=[Span(0, 1, "A")], served_at=350),
 ]
 ROWS = [
-    StudioPrediction(id=11, result=[{"id": "sl1-0"}], model_version="Spanloop"),
-    StudioPrediction(id=12, result=[], model_version="v2"),
-    StudioPrediction(id=13, result=[{"id": "abc"}], model_version="another model"),
+    StudioPrediction(id=11, created_at=0, result=[{"id": "sl1-0"}], model_version="Spanloop"),
+    StudioPrediction(id=12, created_at=0, result=[], model_version="v2"),
+    StudioPrediction(id=13, created_at=0, result=[{"id": "abc"}], model_version="another model"),
+    *(StudioPrediction(id=number + 20, created_at=0, result=[], model_version=f"v{number}") for number in (3, 4)),
 ]
 
 

@@ -8,8 +8,11 @@ from alembic.migration import MigrationContext
 
 from spanloop import load
 from spanloop.errors import SpanloopError, Unavailable
+from spanloop.learning.working_set import WorkingSet
 from spanloop.service.backups import back_up, restore
+from spanloop.service.history import StoredPool
 from spanloop.service.leases import SWEEP, Leases, count_workers
+from spanloop.service.removal import remove_old_models
 from spanloop.service.status import status_of
 from spanloop.service.store import Store
 from spanloop.service.tables import Prelabel, Table, Task
@@ -148,3 +151,26 @@ def test_a_bad_setting_is_named_without_its_password(tmp_path, given, named):
     with pytest.raises(SpanloopError, match=named) as refusal:
         Store(Settings.read(model_dir=tmp_path, **given))
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("megabytes", "kept"), [(1, [3, 4, 5]), (3, [4, 5]), (6, [5])])
+def test_old_models_stay_within_a_projects_share_of_the_budget(tmp_path, megabytes, kept):
+    store = Store(Settings(model_dir=tmp_path, disk_budget="100MB"))
+    project, _ = store.add(1, 100, ""), store.add(2, 100, "")
+    for number in range(1, 6):
+        (folder := store.model_folder(project, number)).mkdir(parents=True)
+        (folder / "weights").write_bytes(bytes(megabytes * 10**6))
+    remove_old_models(store, project, served=5)
+    assert sorted(int(one.name) for one in folder.parent.iterdir()) == kept
+
+
+def test_every_stored_task_becomes_a_candidate_in_time(store):
+    restore(store.settings, FORMATS[-1])
+    pool, seen = StoredPool(store, store.find(1).id), set()
+    working_set = WorkingSet(pool, lambda texts: iter(()), 40, lambda key: True)
+    for _ in range(30):
+        list(working_set.grow())
+        assert len(working_set.members) < 12
+        seen |= working_set.members.keys()
+        working_set.rotate()
+    assert seen == pool.texts(range(100)).keys() and len(seen) == 28

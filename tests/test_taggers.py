@@ -49,7 +49,9 @@ def test_parts_of_speech_cover_every_word_and_stay_apart(untrained, tmp_path):
     assert not count_overlaps(spans)
 
 
-def test_readings_are_probabilities(untrained):
+@pytest.mark.parametrize("name", catalog.TAGGERS)
+def test_readings_are_probabilities(name):
+    untrained = catalog.make_tagger(Settings(tagger=name))
     untrained.fit(sentences(20), LABELS)
     known, blank, strange = untrained.read([sentences(1)[0].text, " ", "Xqz Vlorp \ud83d of Blee"])
     assert strange.log_probability < known.log_probability <= blank.log_probability == 0

@@ -35,7 +35,7 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
     with Backend(site, tmp_path, workers=2, sync_seconds=5, batch=5, working_set_words=2000) as backend:
         webhooks = Webhooks(backend.port)
         project = Project(site, backend, sentences(200 + 10 * more)).connect(webhooks.url)
-        project.label(7)
+        project.label(10)
         chaos, labeller = Chaos(site, backend, webhooks, seed), Labeller(project, seed)
         labeller.start()
         try:

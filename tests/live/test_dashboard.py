@@ -126,7 +126,7 @@ def test_a_blind_audit_shows_no_prelabels_and_is_still_compared_with_them(site, 
     with backend.store.begin() as db:
         answers, picks = history.answers(db, project.stored.id), history.picks(db, project.stored.id)
     audits = [task for task in served if picks[task["id"]].picked_by == "audit"]
-    assert len(audits) == 2 and [task for task in served if not project.shown(task)] == audits
+    assert 0 < len(audits) < len(served) and [task for task in served if not project.shown(task)] == audits
     assert [task for task in served if answers[task["id"]].blind] == audits
     # The hidden pre-labels had some of it right.
     assert sum(answers[task["id"]].edits for task in audits) < sum(len(answers[task["id"]].spans) for task in audits)

@@ -72,7 +72,7 @@ def test_the_disk(project, tmp_path, monkeypatch):
     assert_only(faults(project, model_dir=tmp_path / "file"), "disk space", "Cannot write", "MODEL_DIR")
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=7 * 10**6))
-    assert_only(faults(project), "disk space", "7 MB", "SPANLOOP_CACHE_WORDS")
+    assert_only(faults(project), "disk space", "7 MB", "SPANLOOP_DISK_BUDGET")
 
 
 @pytest.mark.parametrize(

@@ -135,14 +135,6 @@ def test_a_damaged_model_is_fitted_again(project):
     assert spans_of(project) == ["Alice", "Oslo"]
 
 
-def test_old_models_are_removed(project):
-    project.teach(1)
-    served = Path(project.settle().model_folder)
-    assert sorted(int(folder.name) for folder in served.parent.iterdir()) == [
-        int(served.name) - age for age in (2, 1, 0)
-    ]
-
-
 def test_a_damaged_cache_starts_afresh(project):
     if project.backend.settings.database_url:
         pytest.skip("the cache is not a file")

@@ -13,9 +13,8 @@ from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
 from tests.live.harness import Project
 
-pytestmark = pytest.mark.service
 
-
+@pytest.mark.service
 def test_tasks_come_from_the_queue_and_edits_move_the_weights(project):
     start = project.status()
     assert start.model_folder is None and len(start.queue) > 20
@@ -39,6 +38,7 @@ def test_tasks_come_from_the_queue_and_edits_move_the_weights(project):
     assert entry.spans == project.shown(task) and entry.served_at and entry.picked_by in end.picked_by
 
 
+@pytest.mark.service
 def test_a_skip_is_no_example_but_an_empty_answer_is(project):
     project.label(2)
     skipped = project.next_task()
@@ -73,6 +73,7 @@ def test_the_queue_is_refilled_when_its_rows_are_converted(project):
     assert status.labelled == 2
 
 
+@pytest.mark.service
 def test_picks_that_are_held_without_our_knowing_do_not_stop_the_rounds(project):
     project.label(1)
     queue = project.settle().queue
@@ -94,6 +95,7 @@ def test_our_own_sync_asks_for_no_predictions(site, backend):
         assert not db.query(Prelabel).filter(Prelabel.task_id.in_(added), Prelabel.served_at > 0).count()
 
 
+@pytest.mark.service
 def test_edits_and_deletions_are_unlearned(site, backend):
     project = Project(site, backend, [Example("Zork sleeps", (Span(0, 4, "PER"),)), *sentences(3)]).connect()
     first = min(project.truth)
@@ -126,6 +128,7 @@ def test_an_annotation_of_text_that_was_since_edited_is_left_out(project):
     assert status.labelled == 0 and "changed after" in str(status.problems)
 
 
+@pytest.mark.service
 def test_existing_annotations_are_learned_on_connecting(site, backend):
     project = Project(site, backend)
     done = list(project.truth)[:12]
@@ -139,6 +142,7 @@ def test_existing_annotations_are_learned_on_connecting(site, backend):
     assert any(task.predictions[0].result for task in project.studio.tasks(project.project_id, status.queue))
 
 
+@pytest.mark.service
 def test_a_burst_is_merged_and_a_repeat_trains_nothing(project):
     for webhook in project.studio.call("GET", "/api/webhooks/", project=project.project_id):
         project.studio.call("DELETE", f"/api/webhooks/{webhook['id']}/")
@@ -174,6 +178,7 @@ def test_a_batch_is_answered_in_order_and_a_reopened_task_by_the_new_model(proje
     assert first["predictions"][0]["model_version"] != again["predictions"][0]["model_version"] == status.model_version
 
 
+@pytest.mark.service
 def test_of_several_annotations_the_ground_truth_is_learned_and_else_the_latest(project):
     task_id = min(project.truth)
     first, _ = (project.answer(task_id, [Span(0, 2, label)]) for label in ("PER", "ORG"))
@@ -205,6 +210,7 @@ def test_a_resumed_draft_is_compared_with_what_it_began_from(project):
     assert answer.edits == len(project.shown(task))
 
 
+@pytest.mark.service
 def test_projects_are_separate_and_use_their_own_names(site, backend, project):
     config = """<View><Text name="body" value="$note"/><Choices name="mood" toName="body"><Choice value="ok"/></Choices>
         <Labels name="ents" toName="body"><Label value="Place of birth" alias="BORN"/></Labels></View>"""
@@ -219,6 +225,7 @@ def test_projects_are_separate_and_use_their_own_names(site, backend, project):
     assert project.status().labelled == 0 and project.predict(text) == [[]]
 
 
+@pytest.mark.service
 def test_one_bad_task_does_not_stop_the_project(project):
     bad, blank = list(project.truth)[:2]
     project.studio.call("PATCH", f"/api/tasks/{bad}/", {"data": {"text": {"not": "text"}}})
@@ -235,6 +242,7 @@ def test_one_bad_task_does_not_stop_the_project(project):
     assert [bool(result) for result in project.predict("Bob flew to Oslo", None, "")] == [True, False, True]
 
 
+@pytest.mark.service
 def test_tasks_imported_later_are_queued_and_the_pool_can_run_dry(site, backend):
     project = Project(site, backend, []).connect()
     added = project.add(sentences(4))
@@ -251,6 +259,7 @@ def test_deleted_queue_rows_are_written_again(project):
     assert project.next_task()["id"] == queue[0]
 
 
+@pytest.mark.service
 def test_a_label_added_midway_is_learned(project):
     project.label(3)
     project.configure(write_config([*LABELS, "FOOD"]))

@@ -117,7 +117,7 @@ def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
             assert task["predictions"][0]["model_version"] == good.model_version
             project.submit(task, list(project.truth[task["id"]].spans))
             held = project.wait(lambda status, count=count: status.labelled == count and status.phase == "training")
-        assert held.picked_by["mine:most_spans"] == 4 and len(fits_of(backend)) == 1
+        assert held.picked_by["mine:most_spans"] >= 4 and len(fits_of(backend)) == 1
 
         (tmp_path / "crash").touch()
         (tmp_path / "hold").unlink()

@@ -54,7 +54,10 @@ class Labeling:
         return Page(self.sources, self.controls, contents)
 
     def split(self, example: Example, marked: Collection[str] | None = None) -> Iterator[Example]:
-        """A task's example as one for each of its texts, each with the labels that are on offer there.
+        return (part for _, part in self.parts(example, marked))
+
+    def parts(self, example: Example, marked: Collection[str] | None = None) -> Iterator[tuple[int, Example]]:
+        """A task's example as one for each of its texts, each with its start and the labels that are on offer there.
 
         None were in a text that was not among those `marked` at the time.
         """
@@ -64,7 +67,7 @@ class Labeling:
             offered = offered if marked is None or source.name in marked else frozenset()
             spans = (span for span in example.spans if start <= span.start < start + len(text))
             shifted = tuple(span.moved(-start) for span in spans)
-            yield Example(text, shifted, offered if example.labels is None else offered & example.labels)
+            yield start, Example(text, shifted, offered if example.labels is None else offered & example.labels)
             start += len(text) + len(TEXT_BREAK)
 
     def renamed_since(self, old: "Labeling") -> dict[str, str]:

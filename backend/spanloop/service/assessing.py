@@ -22,7 +22,7 @@ from spanloop.taggers import catalog
 from spanloop.taggers.features import chunks
 from spanloop.taggers.readings import Prelabels
 from spanloop.text.spans import Example, Span
-from spanloop.text.words import TEXT_BREAK, split_words
+from spanloop.text.words import split_words
 
 # Of the working set: that much of it is encoded, even if a round has just moved it on.
 _SAMPLED = 0.8
@@ -38,7 +38,7 @@ class ProjectAssessment:
         self, store: Store, project: Project, on_progress: Callable[[int, int], None] = lambda *_: None
     ) -> None:
         self._store, self._project = store, project
-        self.settings = store.settings.for_project(project.applied_settings or project.params)
+        self.settings = store.applied_settings(project)
         # First, since the folder is soon replaced.
         served = catalog.load(folder, self.settings) if (folder := store.served_model(project)) else None
         with store.begin() as db:
@@ -84,11 +84,9 @@ class ProjectAssessment:
 
 
 def _parts(labeling: Labeling, whole: Example, marked: Sequence[str] | None = None) -> Iterator[tuple[int, Example]]:
-    start = 0
-    for part in labeling.split(whole, marked):
+    for start, part in labeling.parts(whole, marked):
         if part.text.strip() and part.labels:
             yield start, replace(part, spans=tuple(on_offer(part, part.spans)))
-        start += len(part.text) + len(TEXT_BREAK)
 
 
 def _answers(db: Session, project: Project, also: Sequence[Example]) -> Iterator[tuple[_Place, Answer]]:

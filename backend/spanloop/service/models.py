@@ -14,6 +14,7 @@ from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
 from spanloop.service.fit_process import FitProcess, Job, draft_in, remove_abandoned
 from spanloop.service.model_calls import held_model, hold_model, release_model
+from spanloop.service.removal import remove_old_models
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import TRAINING, Project
 from spanloop.taggers import catalog
@@ -22,8 +23,6 @@ from spanloop.text.spans import Example
 
 logger = logging.getLogger(__name__)
 
-# A request, an export or an assessment may still be opening one.
-_OLD_MODELS = 2
 # A fit that failed is tried again after this long, or as soon as the examples change.
 _RETRY_SECONDS = 300
 
@@ -220,19 +219,7 @@ class Models:
         learned = {"fingerprint": fit.fingerprint, "recipe": digest(repr(fit.recipe)), "trained_on": fit.tasks}
         self._store.update(project.id, fits=fits, fit_seconds=seconds, **learned)
         logger.info("Project %d: model %d learned %d tasks in %.2f s.", project.studio_id, fits, fit.tasks, seconds)
-        self._remove_old(project, fits)
-
-    def _remove_old(self, project: Project, fits: int) -> None:
-        with self._store.begin() as db:
-            room = self._store.settings.old_model_bytes / db.query(Project.id).count()
-        numbers = (
-            int(folder.name) for folder in self._store.project_folder(project).glob("[0-9]*") if folder.name.isdecimal()
-        )
-        for number in sorted((number for number in numbers if number < fits), reverse=True):
-            folder = self._store.model_folder(project, number)
-            room -= sum(file.stat().st_size for file in folder.rglob("*"))
-            if room < 0 or number < fits - _OLD_MODELS:
-                shutil.rmtree(folder, ignore_errors=True)
+        remove_old_models(self._store, project, fits)
 
     def _stop(self) -> None:
         if self._running:

@@ -1,24 +1,20 @@
-"""One project's work in a worker: take the hints, refit, then get on with the slower jobs.
-
-A job is a generator that pauses often, so that a new annotation never waits long for its refit.
-"""
+"""One project's work in a worker: take the hints, refit, then get on with the slower jobs."""
 
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from enum import Enum, auto
 
 import numpy as np
 from sqlalchemy import delete, select
 
-from spanloop.database import update_statistics
 from spanloop.errors import SpanloopError
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.learner import Learner
 from spanloop.learning.pool import Entry
 from spanloop.service import history, tidying
+from spanloop.service.agenda import Agenda, Job
 from spanloop.service.config_changes import adopt_config
 from spanloop.service.connection import check_identity, check_wiring
 from spanloop.service.mirror import Mirror
@@ -26,11 +22,11 @@ from spanloop.service.models import Models
 from spanloop.service.queueing import Queue
 from spanloop.service.removal import suspend
 from spanloop.service.store import Store
-from spanloop.service.syncing import Sync, synced_until
-from spanloop.service.tables import FAILING, IDLE, SYNCING, TRAINING, Annotation, Hint, Project, Task, Topic
+from spanloop.service.syncing import Recount, Sync, synced_until
+from spanloop.service.tables import FAILING, IDLE, TRAINING, Annotation, Hint, Project, Topic
 from spanloop.settings import PROJECT_SETTINGS
 from spanloop.strategies import find_experts
-from spanloop.studio.client import PAGE_TASKS, NoSuchProject, Studio, StudioError
+from spanloop.studio.client import NoSuchProject, Studio, StudioError
 from spanloop.studio.records import StudioProject
 from spanloop.taggers import catalog
 
@@ -47,22 +43,6 @@ _ENOUGH_TO_BEGIN = 200  # tasks; the rest are listed while people label
 _QUICK_REPLY_SECONDS = 0.5
 
 
-class Job(Enum):
-    """In the order in which status names them."""
-
-    QUEUE = auto()
-    SYNC = auto()
-    # The rest are chores. They take turns, when no project has anything more urgent.
-    LIST = auto()
-    STUDY = auto()
-    READ_AHEAD = auto()
-    TIDY = auto()
-
-
-_URGENT = Job.QUEUE, Job.SYNC
-_PHASES = dict(zip(Job, ["writing the queue", SYNCING, SYNCING, "encoding", "encoding", "tidying up"], strict=True))
-
-
 class ProjectLoop:
     def __init__(self, store: Store, studio: Studio, project: Project, share: Share) -> None:
         self._store, self._studio, self._id, self._studio_id = store, studio, project.id, project.studio_id
@@ -77,19 +57,18 @@ class ProjectLoop:
         self._learner.working_set.start = project.working_set_start
         self._models = Models(store, project, self._learner)
         self._queue = Queue(store, studio, project.id, self._learner, self._models.serving)
-        self._jobs: dict[Job, Iterator[None]] = {}
+        self._jobs, self._recount = Agenda(), Recount()
         self._verified = False  # that this Label Studio holds the project we know by that number
         self._synced = False  # since this worker started, perhaps with other settings
         self._next_sync = self._paused_until = 0.0
         self.tasks = self._listed = 0  # in Label Studio, and gone through by the running listing
-        self._miscount = self._explained_miscount = 0  # of annotations
         self._read_ahead_for: object = None
         self._shown_progress: float | None = None
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
     @property
     def urgent(self) -> bool:
-        return any(job in self._jobs for job in _URGENT)
+        return bool(self._jobs.urgent)
 
     @property
     def busy(self) -> bool:
@@ -122,14 +101,13 @@ class ProjectLoop:
             elif hints and Job.SYNC not in self._jobs:
                 self._next_sync = 0
             if self._verified and self._models.collect():
-                for reading_with_the_last_model in Job.QUEUE, Job.READ_AHEAD:
-                    self._jobs.pop(reading_with_the_last_model, None)
+                self._jobs.drop(Job.QUEUE, Job.READ_AHEAD)  # they are reading with the last model
                 self._learn(refit=True)
             if self._next_sync <= began and Job.SYNC not in self._jobs:
                 self._jobs[Job.SYNC] = self._sync()
             # They get as long as the refit took, so that a stream of annotations cannot starve them.
             until = 2 * time.monotonic() - began
-            while job := next((job for job in _URGENT if job in self._jobs), None):
+            while job := self._jobs.urgent:
                 self._advance(job)
                 if time.monotonic() >= until:
                     break
@@ -138,10 +116,8 @@ class ProjectLoop:
                 self._store.update(self._id, progress=self._shown_progress)
 
     def do_chore(self) -> None:
-        """One step of the one that has waited longest."""
         with self._failing_alone():
-            if job := next((job for job in self._jobs if job not in _URGENT), None):
-                self._jobs[job] = self._jobs.pop(job)
+            if job := self._jobs.take_chore():
                 self._advance(job)
 
     def close(self) -> None:
@@ -172,7 +148,7 @@ class ProjectLoop:
         try:
             remote, now = self._studio.project_and_time(self._studio_id)
         except NoSuchProject:
-            self._jobs = {Job.SYNC: self._jobs[Job.SYNC]}
+            self._jobs.drop(*set(Job) - {Job.SYNC})
             self._verified, self._next_sync = False, began + interval
             suspend(self._store, self._store.project(self._id))
             return
@@ -193,8 +169,8 @@ class ProjectLoop:
                     break
                 yield
             else:
-                yield from self._recount(sync, remote)
-        self._begin(Job.STUDY, self._study(now))
+                yield from self._recount.check(sync, remote)
+        self._jobs.begin(Job.STUDY, self._study(now))
         if Job.TIDY not in self._jobs and tidying.is_due(self._store, project := self._store.project(self._id), now):
             self._jobs[Job.TIDY] = tidying.tidy(self._store, self._studio, project, now)
 
@@ -206,8 +182,7 @@ class ProjectLoop:
         if (remote.title or "") != project.title:
             self._store.update(self._id, title=remote.title or "")
         if remote.label_config != project.label_config:
-            for reading_by_the_last_config in Job.LIST, Job.STUDY:
-                self._jobs.pop(reading_by_the_last_config, None)
+            self._jobs.drop(Job.LIST, Job.STUDY)  # they are reading by the last config
             with self._store.begin() as db:
                 adopt_config(db, project, remote.label_config)
         learner, settings = self._learner, self._store.settings.for_project(project.params)
@@ -218,22 +193,10 @@ class ProjectLoop:
         return check_wiring(self._store, self._studio, project, remote)
 
     def _list_the_rest(self, sync: Sync, listing: Iterator[None]) -> Iterator[None]:
-        analysed = PAGE_TASKS
         for _ in listing:
             self._listed = sync.compared
-            if sync.mirror.taken > 2 * analysed:
-                analysed = sync.mirror.taken
-                update_statistics(self._store.engine, Task.__tablename__)
             yield
         self._listed, self._next_sync = 0, 0
-
-    def _recount(self, sync: Sync, remote: StudioProject) -> Iterator[None]:
-        """While people annotate, the counts often differ for a moment. A difference that stays is looked into once."""
-        last, self._miscount = self._miscount, sync.miscount(remote)
-        if self._miscount == last != self._explained_miscount:
-            if last:
-                yield from sync.reread_annotations()
-            self._explained_miscount = sync.miscount(remote)  # those of unreadable tasks
 
     def _study(self, synced: datetime) -> Iterator[None]:
         """Thousands of existing annotations take minutes to encode, which other projects should not wait for."""
@@ -254,7 +217,7 @@ class ProjectLoop:
 
     def _top_up(self) -> Iterator[None]:
         for _ in self._queue.top_up():
-            self._jobs.pop(Job.READ_AHEAD, None)  # a round moves the working set from under it
+            self._jobs.drop(Job.READ_AHEAD)  # a round moves the working set from under it
             self._read_ahead_for = None
             yield
         if Job.READ_AHEAD not in self._jobs:
@@ -273,25 +236,15 @@ class ProjectLoop:
         if catalog.find_tagger(self._learner.settings.tagger) == catalog.DEFAULT:
             self._share(self._id, entries, whole)
 
-    def _begin(self, job: Job, steps: Iterator[None]) -> None:
-        """Unless it is under way. Its first step is taken at once, and is often its last."""
-        for _ in () if job in self._jobs else steps:
-            self._jobs[job] = steps
-            return
-
     def _advance(self, job: Job) -> None:
-        shown = next(job for job in Job if job in self._jobs)
-        self._store.update(self._id, phase=_PHASES[shown], progress=self._progress(shown))
-        try:
-            next(self._jobs[job])
-        except StopIteration:
-            del self._jobs[job]
-            if not self._jobs and self._next_sync:
-                self._store.record_error(
-                    self._id, self._models.failure, phase=self._resting_phase(), progress=self._models.progress
-                )
-            elif job is Job.READ_AHEAD:  # all is well, though a long chore goes on
-                self._store.record_error(self._id, self._models.failure)
+        self._store.update(self._id, phase=self._jobs.foremost.phase, progress=self._progress(self._jobs.foremost))
+        if not self._jobs.advance(job):
+            return
+        if not self._jobs and self._next_sync:
+            resting = {"phase": self._resting_phase(), "progress": self._models.progress}
+            self._store.record_error(self._id, self._models.failure, **resting)
+        elif job is Job.READ_AHEAD:  # all is well, though a long chore goes on
+            self._store.record_error(self._id, self._models.failure)
 
     def _progress(self, job: Job) -> float | None:
         learner = self._learner

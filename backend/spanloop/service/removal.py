@@ -1,4 +1,7 @@
-"""Projects that were deleted in Label Studio: suspended at once, and purged after a grace period or on request."""
+"""Removing what is no longer needed: replaced models, and projects that were deleted in Label Studio.
+
+Those are suspended at once, and purged after a grace period or on request.
+"""
 
 import logging
 import shutil
@@ -15,6 +18,18 @@ from spanloop.studio.client import NoSuchProject, Studio
 from spanloop.taggers.vector_cache import VectorCache, cache_place
 
 logger = logging.getLogger(__name__)
+
+
+def remove_old_models(store: Store, project: Project, served: int) -> None:
+    """All but the last two, which a request may still be opening; those too if they pass its share of the budget."""
+    with store.begin() as db:
+        room = store.settings.old_model_bytes / db.query(Project.id).count()
+    numbers = (int(folder.name) for folder in store.project_folder(project).glob("*") if folder.name.isdecimal())
+    for number in sorted((number for number in numbers if number < served), reverse=True):
+        folder = store.model_folder(project, number)
+        room -= sum(file.stat().st_size for file in folder.rglob("*"))
+        if room < 0 or number < served - 2:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def suspend(store: Store, project: Project) -> None:

@@ -132,7 +132,7 @@ def activity_of(store: Store, project: Project) -> Activity:
 
 def status_of(store: Store, project: Project, read_texts: bool = True) -> Status:
     """Without `read_texts` it is quicker, and does not tell of spans that the tagger cannot learn as they are."""
-    settings = store.settings.for_project(project.applied_settings or project.params)
+    settings = store.applied_settings(project)
     experts = expert_names(settings)
     with store.begin() as db:
         answers = history.answers(db, project.id)

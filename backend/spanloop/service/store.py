@@ -64,6 +64,10 @@ class Store:
             values |= {"last_error": message, "last_error_at": time.time()}
         self.update(project_id, error=message, **values)
 
+    def applied_settings(self, project: Project) -> Settings:
+        """As its worker has them, whatever this process's environment is."""
+        return self.settings.for_project(project.applied_settings or project.params)
+
     def project_folder(self, project: Project) -> Path:
         return self.settings.folder("models") / f"{project.studio_id}-{project.tag}"
 

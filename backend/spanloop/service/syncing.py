@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
+from spanloop.database import update_statistics
 from spanloop.service import history
 from spanloop.service.mirror import FETCHED_AT_ONCE, Mirror
 from spanloop.service.store import Store
@@ -33,6 +34,7 @@ class Sync:
         self.mirror = Mirror(store, studio, project)
         self._tasks = select(Task.id).filter_by(project_id=project.id)
         self.compared = 0  # tasks that `reconcile` is through with
+        self._analysed = PAGE_TASKS
 
     def catch_up(self, retry_all: bool) -> Iterator[None]:
         """With the tasks that we know, or the first time with those that are annotated.
@@ -108,6 +110,9 @@ class Sync:
             yield from self.mirror.take(page)
             self.compared += len(page)
         yield from self.mirror.refresh(unlisted)
+        if self.mirror.taken > 2 * self._analysed:
+            self._analysed = self.mirror.taken
+            update_statistics(self._store.engine, Task.__tablename__)
 
     def _ours(self, ids: Range | None) -> tuple[Extent, int]:
         """With the number that must be read again."""
@@ -121,6 +126,19 @@ class Sync:
         with self._store.begin() as db:
             ours = db.scalar(self._tasks.order_by(Task.id).limit(1))
         return min(filter(None, [ours, self._studio.first_id(self._project.studio_id)]), default=1)
+
+
+class Recount:
+    """While people annotate, the counts often differ for a moment. A difference that stays is looked into once."""
+
+    _last = _explained = 0
+
+    def check(self, sync: Sync, remote: StudioProject) -> Iterator[None]:
+        before, self._last = self._last, sync.miscount(remote)
+        if self._last == before != self._explained:
+            if before:
+                yield from sync.reread_annotations()
+            self._explained = sync.miscount(remote)  # by those of unreadable tasks
 
 
 def _shuffled_pieces(after: int, until: int, count: int) -> list[Range]:
