@@ -106,7 +106,8 @@ services:
   worker:
     <<: *spanloop
     profiles: [workers]
-    command: [spanloop, worker]
+    # One core each, so that they do not crowd each other out.
+    command: [env, OMP_NUM_THREADS=1, spanloop, worker]
     init: true
     healthcheck: {disable: true}
     depends_on:

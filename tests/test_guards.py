@@ -82,6 +82,10 @@ def test_at_the_limits_it_is_served(capped):
     assert capped.post("/predict", content=predict(config, "a" * 5_000_000)).status_code == 200
 
 
+def test_a_host_that_is_no_name_is_refused(server):
+    assert httpx.get(server[0].url, headers={"Host": "[:::::]"}, trust_env=False).status_code == 403
+
+
 class Stranger(Proxy):
     def answer(self, request):
         return Reply(200, b"{}")

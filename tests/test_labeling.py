@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -56,6 +57,8 @@ def test_the_text_is_what_the_editor_shows(tag, data, text):
         ("Paragraphs", ["Oslo"], "list of objects"),
         ("HyperText", "<div>" * 900_000, "over 500 elements"),
         ("HyperText", "<div></i>" * 500_000, "over 500 elements"),
+        ("HyperText", "<div>" * 490 + "<p>a" * 500_000, "too many elements"),
+        ("Text", json.loads("[" * 520 + "1" + "]" * 520), "nested over 100"),
         ("HyperText", "<span>" * 501, "over 500 elements"),
     ],
     ids=lambda value: str(value)[:12],

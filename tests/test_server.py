@@ -90,6 +90,8 @@ def test_the_routes_answer_with_no_worker_and_no_label_studio(client):
         ("/setup", {"extra_params": {"tagger": "best"}}, "extra_params: There is no tagger"),
         ("/setup", {"extra_params": {"strategy": "mix+"}}, "extra_params: There is no strategy"),
         ("/setup", {"extra_params": {"preset": ["paper"]}}, "extra_params.preset"),
+        ("/setup", {"extra_params": {"label_map": '{"a":' * 2000}}, "extra_params.label_map"),
+        ("/setup", {"schema": CONFIG.replace("$text", "$text " + "a" * 10_000)}, "limit is 10,000"),
         ("/predict", {"tasks": "x"}, "tasks"),
         ("/predict", {"tasks": [{"id": 1}]}, "tasks.0.data"),
         ("/predict", {"tasks": [{"id": 2**70, "data": {}}]}, "tasks.0.id"),

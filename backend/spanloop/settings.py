@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
+import pydantic_core
 from pydantic import (
     AliasChoices,
     BeforeValidator,
@@ -169,7 +170,7 @@ class Settings(BaseSettings):
         if not isinstance(given, str):
             return given
         if given.lstrip().startswith("{"):
-            return json.loads(given)
+            return pydantic_core.from_json(given.encode())  # too deep a value is a ValueError there
         pairs = [[name.strip() for name in pair.split("=")] for pair in re.split("[,;]", given) if pair.strip()]
         if any(len(pair) != 2 for pair in pairs):
             raise ValueError("must be pairs such as PER=Person,LOC=Place")

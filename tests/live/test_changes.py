@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from benchmarks.stack import Backend
 from spanloop.errors import SpanloopError
 from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import write_config
-from spanloop.service import history
+from spanloop.service import history, tidying
 from spanloop.service.bulk import BulkRun
 from spanloop.service.connection import disconnect
 from spanloop.text.spans import Example, Span
@@ -245,6 +246,21 @@ def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
     project.label(1)
     assert BulkRun(backend.store, project.studio, project.stored, refresh=False).remaining() == 0
     assert BulkRun(backend.store, project.studio, project.stored, refresh=True).remaining() == 59
+
+    # A day after each refresh, the newest is left, and the first, which Quick View may show.
+    def tidy():
+        list(tidying.tidy(backend.store, project.studio, project.stored, datetime.now(UTC) + timedelta(seconds=20)))
+
+    tidy(), tidy()
+    for _ in range(2):
+        with (again := BulkRun(backend.store, project.studio, project.stored, refresh=True)).begin():
+            list(again.run_here())
+        project.teach(1)
+    tidy(), tidy()
+    [task] = project.studio.tasks(
+        number, [max(project.truth.keys() - project.learned().keys() - set(project.status().queue))]
+    )
+    assert {row.model_version for row in task.predictions} == {first.version, again.version}
 
     (file := tmp_path / "export.conll").write_bytes(
         project.studio.http.get(f"/api/projects/{number}/export?exportType=CONLL2003").content

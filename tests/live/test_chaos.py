@@ -81,10 +81,10 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
         assert len(status.queue) > 11 and set(status.queue) <= queue <= scores.keys()
         assert set(status.queued_by.values()) - {"reserve"} and project.next_task()["id"] in status.queue
 
-    log = backend.log.read_text()
-    private = site.token, PASSWORD, "backend-password", *(example.text for example in project.examples)
-    assert not [secret for secret in private if secret in log] and "Traceback" not in log, log[-5000:]
     print(  # noqa: T201
         f"{len(plan)} faults: {dict(Counter(plan))}\n{labeller.acts} acts, {len(truth)} answers, {len(rounds)} rounds, "
         f"{len(witnessed)} rewards checked; caught up {seconds:.1f} s after the last"
     )
+    log = backend.log.read_text()
+    private = site.token, PASSWORD, "backend-password", *(example.text for example in project.examples)
+    assert not [secret for secret in private if secret in log] and "Traceback" not in log, log[-5000:]

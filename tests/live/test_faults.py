@@ -124,6 +124,7 @@ def test_a_change_that_left_no_stamp_is_found(project, site):
     eventually(lambda: other in (learned := project.learned()) and moved not in learned)
 
 
+@pytest.mark.service
 def test_a_damaged_model_is_fitted_again(project):
     before = project.status().model_version
     project.teach(1)  # so that the web process has yet to open it
@@ -167,6 +168,7 @@ def test_a_full_disk_loses_nothing(project, disk):
     assert "Traceback" not in project.backend.log.read_text()
 
 
+@pytest.mark.service
 def test_the_metrics(project):
     project.predict(TEXT)
     page = httpx.get(f"{project.backend.url}/metrics", auth=project.backend.settings.credentials).text
@@ -181,6 +183,7 @@ def test_the_metrics(project):
     assert found["project_queued_tasks", number] == len(status.queue)
 
 
+@pytest.mark.service
 def test_a_recreated_label_studio_inherits_nothing(site, project):
     """Its project has the same number, tasks and config, and differs only in when it was made."""
     old, config = project.stored, project.config

@@ -16,6 +16,7 @@ from spanloop.errors import SpanloopError
 from spanloop.formats.surfaces import Value, code_points, utf16_length, whole
 
 MAX_DEPTH = 500  # browsers flatten anything past 512
+MAX_PATH_CHARACTERS = 100_000_000  # of all its nodes' XPaths, which grow with their number times their depth
 _MAX_UNCLOSED = 20_000
 _TOO_DEEP = f"Its HTML has over {MAX_DEPTH} elements open at once. Close or remove some."
 _INLINE = re.compile(
@@ -45,7 +46,7 @@ class HyperText:
         self._nodes: list[_Node] = []
         self._starts: dict[str, int] = {}  # of each element and text node, by its path
         self._parts: list[str] = []
-        self._length = self._global_length = 0
+        self._length = self._global_length = self._path_characters = 0
         self._walk(parser.root if inline else parser.body and parser.body.first_child, "", seen=True)
         self.text = "".join(self._parts)
 
@@ -81,6 +82,9 @@ class HyperText:
             name = "text()" if isinstance(child, str) else str(child.tag).lower()
             counts[name] += 1
             path = f"{parent}/{name}[{counts[name]}]"
+            self._path_characters += len(path)
+            if self._path_characters > MAX_PATH_CHARACTERS:
+                raise SpanloopError("Its HTML has too many elements for how deeply they are nested. Split it.")
             if isinstance(child, str):
                 self._starts[path] = self._length
                 self._nodes.append(_Node(path, child, self._length, self._global_length))

@@ -17,6 +17,7 @@ from spanloop.text.tags import check_label_count
 from spanloop.text.words import TEXT_BREAK
 
 MAX_CONFIG_LENGTH, MAX_CONFIG_DEPTH, MAX_CONFIG_KEYS = 1_000_000, 100, 100
+MAX_TEMPLATE_LENGTH = 10_000  # it is copied into each task
 _CONTROLS = "labels", "hypertextlabels", "paragraphlabels"
 _COLOURS = "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#ff9da7", "#9c755f"
 
@@ -108,6 +109,10 @@ def parse_config(config: str) -> Labeling:
     labeling = Labeling(tuple(source for name, source in sources.items() if name in marked), controls, tuple(ignored))
     if (count := sum(len(source.keys) for source in labeling.sources)) > MAX_CONFIG_KEYS:
         raise SpanloopError(f"The labeling config's texts use {count:,} $keys, and the limit is {MAX_CONFIG_KEYS}.")
+    if (count := sum(len(source.template) for source in labeling.sources)) > MAX_TEMPLATE_LENGTH:
+        raise SpanloopError(
+            f"The values of the config's texts have {count:,} characters; the limit is {MAX_TEMPLATE_LENGTH:,}."
+        )
     return labeling
 
 

@@ -19,6 +19,8 @@ KINDS = TEXT, HYPERTEXT, PARAGRAPHS = "text", "hypertext", "paragraphs"
 VARIABLE = re.compile(r"\$([\w\[\].{}]+)", re.ASCII)
 # An uploaded text file leaves its lines, or its address, under this key.
 UPLOADED = "$undefined$"
+_INDEX = re.compile("0|[1-9][0-9]{0,17}")
+_MAX_LIST_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -82,17 +84,22 @@ def _look_up(data: Mapping[str, Any], key: str) -> Any:
     value: Any = data
     for step in re.findall(r"[^.\[\]]+", key):
         if isinstance(value, list):
-            value = {str(index): item for index, item in enumerate(value)}
-        value = value.get(step) if isinstance(value, dict) else None
+            value = value[int(step)] if _INDEX.fullmatch(step) and int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
     return value
 
 
-def _as_javascript(value: Any, present: bool = True) -> str:
+def _as_javascript(value: Any, present: bool = True, depth: int = 0) -> str:
     """As the editor prints it, since the offsets that follow depend on that."""
     if value is None:
         return "null" if present else "undefined"
     if isinstance(value, list):
-        return ",".join("" if item is None else _as_javascript(item) for item in value)
+        if depth == _MAX_LIST_DEPTH:
+            raise SpanloopError(
+                f"Its text is in lists that are nested over {_MAX_LIST_DEPTH} deep. Give it as a string."
+            )
+        return ",".join("" if item is None else _as_javascript(item, depth=depth + 1) for item in value)
     if isinstance(value, dict):
         return "[object Object]"
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")

@@ -1,7 +1,7 @@
 """Who may call the backend."""
 
 import hmac
-from urllib.parse import urlsplit
+import re
 
 from flask import request
 from werkzeug.datastructures import WWWAuthenticate
@@ -31,6 +31,6 @@ def check_caller(credentials: tuple[str, str] | None) -> None:
             )
         return
     # Another WSGI server may listen anywhere, and a web page can point a name of its own at loopback.
-    host = urlsplit(f"//{request.host}").hostname or ""
+    host = re.sub(r":\d*$", "", request.host.lower())
     if not is_loopback(request.remote_addr or "") or not (is_loopback(host) or host == _DOCKER_HOST):
         raise Forbidden(f"Without credentials this backend answers only on localhost. {NEEDS_CREDENTIALS}")

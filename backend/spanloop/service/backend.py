@@ -28,7 +28,7 @@ from spanloop.studio.client import Studio, StudioTimeout
 from spanloop.studio.text_files import TextFiles
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import shared_featurizer
+from spanloop.taggers.features import chunks, shared_featurizer
 from spanloop.taggers.readings import Prelabels
 from spanloop.text.spans import Span
 
@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 # Label Studio gives /setup three seconds.
 _VERIFY_SECONDS = 1.2
+_TASKS_AT_ONCE = 50
 _MOST_HINTS = 5000  # from one webhook; a sync finds more than that sooner
 
 Adjust = Callable[[str, list[Span]], Iterable[Span]]
@@ -153,15 +154,34 @@ class LiveProject:
 
         `adjust` takes a text and the model's spans, and returns the spans to show.
         """
+        project, fetch, predictions = self.project, self.backend.fetcher(), list[Any]()
+        try:
+            tagger = self.backend.tagger(project)
+        except SpanloopError as error:
+            logger.error("Project %d: no pre-labels. %s", project.studio_id, error)
+            tagger = None
+        # A bulk action may send a whole project, and webhooks must not wait for its transaction.
+        for some in chunks(tasks, lambda _: 1, _TASKS_AT_ONCE):
+            predictions += self._predict(some, tagger, fetch, adjust, on_screen=len(tasks) == 1)
+        self.backend.jobs.wake(project.id)
+        return predictions
+
+    def _predict(
+        self,
+        tasks: Sequence[Mapping[str, Any]],
+        tagger: Tagger | WorkerTagger | None,
+        fetch: Fetch,
+        adjust: Adjust | None,
+        on_screen: bool,
+    ) -> list[Any]:
         project, now, pages = self.project, time.time(), {}
-        fetch = self.backend.fetcher()
         for index, task in enumerate(tasks):
             try:
                 pages[index] = project.labeling.read(task["data"], fetch)
             except SpanloopError as error:
                 logger.warning("Project %d, task %s: %s", project.studio_id, task["id"], error)
         try:
-            tagger, texts = self.backend.tagger(project), [page.text for page in pages.values()]
+            texts = [page.text for page in pages.values()]
             tagged = dict(zip(pages, tagger.prelabel(texts), strict=True)) if tagger else {}
         except SpanloopError as error:
             logger.error("Project %d: no pre-labels. %s", project.studio_id, error)
@@ -178,10 +198,8 @@ class LiveProject:
                     "result": log_prelabels(db, project, tasks[index]["id"], pages[index], prelabels, now),
                     "score": prelabels.score,
                 }
-            # Several tasks at once are a bulk action, and on nobody's screen.
-            if len(tasks) == 1 and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):
+            if on_screen and (pick := db.get(QueuedTask, (project.id, tasks[0]["id"]))):
                 _mark_served(db, pick, now)
-        self.backend.jobs.wake(project.id)
         return predictions
 
     def notify(self, event: str, data: Mapping[str, Any]) -> None:

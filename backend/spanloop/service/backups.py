@@ -23,19 +23,23 @@ def back_up(store: Store, out: Path) -> int:
     """While the backend runs, or not. Returns the number of projects."""
     if out.exists() and any(out.iterdir()):
         raise SpanloopError(f"{out} is not empty. Name a new folder.")
-    with _draft(store.settings, out.parent) as copy:
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _draft(store.settings, out) as copy:
         with store.engine.connect() as source, copy.engine.begin() as target:
             begin_snapshot(source)
             projects = Session(source).scalars(select(Project)).all()
             for project in projects:
                 for folder in store.model_folder(project, project.fits), store.tuned_folder(project, project.contests):
                     # One that is replaced meanwhile is fitted again after a restore.
-                    with suppress(FileNotFoundError):
+                    with suppress(FileNotFoundError, shutil.Error):
                         shutil.copytree(folder, copy.settings.model_dir / folder.relative_to(store.settings.model_dir))
             copy_tables(source, target)
         copy.engine.dispose()
         _copy_studio(store.settings.model_dir, copy.settings.model_dir)
-        copy.settings.model_dir.replace(out)
+        # Without `state` it is no backup, so that goes last.
+        for folder in sorted(copy.settings.model_dir.iterdir(), key=lambda folder: folder.name == "state"):
+            folder.chmod(0o700)
+            folder.rename(out / folder.name)
     return len(projects)
 
 

@@ -81,6 +81,8 @@ class BulkRun:
         finally:
             shutil.rmtree(folder.parent, ignore_errors=True)
             lock.release()
+            # Imported predictions leave no stamp on their tasks, so the next tidying must look at all.
+            self._store.update(self.project.id, tidy_mark=None)
 
     def disown_shards(self) -> None:
         """Those that are under way write no more, so that their tasks can be given out again."""

@@ -66,11 +66,14 @@ class Mirror:
             return []
         with self._store.begin() as db:
             gone = list(db.scalars(select(Task.id).filter_by(project_id=self._project.id).where(Task.id.in_(unlisted))))
-        if gone and self._studio.has_task(self._project.studio_id, gone[0]):
-            raise StudioError(
-                f"Label Studio left task {gone[0]} out of a listing, though it has it. Nothing is forgotten. "
-                "Check any proxy in front of it."
-            )
+            annotated = select(Annotation.task_id).filter_by(project_id=self._project.id)
+            precious = set(db.scalars(annotated.where(Annotation.task_id.in_(gone))))
+        for task_id in {*gone[:1], *precious}:
+            if self._studio.has_task(self._project.studio_id, task_id):
+                raise StudioError(
+                    f"Label Studio left task {task_id} out of a listing, though it has it. Nothing is forgotten. "
+                    "Check any proxy in front of it."
+                )
         return gone
 
     def _put(self, db: Session, rows: Sequence[TaskRow], unless_newer: bool = False) -> None:

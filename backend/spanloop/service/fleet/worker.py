@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import rq
 from redis import RedisError
-from rq.exceptions import DequeueTimeout
+from rq.exceptions import DequeueTimeout, InvalidJobOperation, NoSuchJobError
 from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.utils import now
@@ -38,6 +38,8 @@ logger = logging.getLogger(__name__)
 _SHARD_CHARACTERS = 10_000  # a few of the encoder's batches
 _SHORTEST_WAIT = 0.01  # to Redis, a wait of 0 has no end
 _RQ_SECONDS = 60  # without a sign of life for that long, RQ takes a worker for dead
+# Redis is down, or has come back without the job that is running.
+_REDIS_LOST = RedisError, InvalidJobOperation, NoSuchJobError
 
 _worker: ContextVar[Worker] = ContextVar("worker")
 
@@ -55,15 +57,22 @@ def run(settings: Settings) -> NoReturn:
     fleet.worker.run(fleet.wait)
 
 
+class _RQWorker(rq.SimpleWorker):
+    """It does not fork, so the encoder and the projects' models stay loaded."""
+
+    def handle_exception(self, job: Job, *exc_info: Any) -> None:
+        if not isinstance(exc_info[1], _REDIS_LOST):
+            super().handle_exception(job, *exc_info)
+
+
 class _Fleet:
     def __init__(self, settings: Settings) -> None:
         self._queues, studio = Queues(settings), Studio(settings)
         self.worker = Worker(Store(settings), studio, self._share)
         _worker.set(self.worker)
-        # It does not fork, so the encoder and the projects' models stay loaded.
         with reaching_redis():
             self._queues.redis.ping()
-            self._rq = rq.SimpleWorker([], connection=self._queues.redis, serializer=JSONSerializer, worker_ttl=20)
+            self._rq = _RQWorker([], connection=self._queues.redis, serializer=JSONSerializer, worker_ttl=20)
         self._warned = False
 
     def wait(self, seconds: float) -> None:
@@ -71,7 +80,7 @@ class _Fleet:
         try:
             self._take_job(seconds)
             self._warned = False
-        except (RedisError, Unavailable) as error:
+        except (*_REDIS_LOST, Unavailable) as error:
             if isinstance(error, RedisError) and not self._warned:
                 logger.warning("Redis failed (%s). Until it is back, rounds go on, but no shards.", error)
                 self._warned = True
