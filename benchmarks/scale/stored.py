@@ -67,6 +67,7 @@ def fill(store: Store, texts: list[Example], size: int) -> None:
             )
         assert db.scalar(select(func.count()).select_from(Task)) == size
     update_statistics(store.engine, "tasks")  # as the sync does
+    store.engine.dispose()  # else the first round would pay for clearing the log of that one huge transaction
 
 
 def measure(settings: Settings, texts: list[Example]) -> list[float]:
