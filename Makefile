@@ -14,20 +14,21 @@ test: $(VENV)/.test
 	@$(MAKE) --jobs=4 --keep-going $(if $(filter output-sync,$(.FEATURES)),--output-sync) live-tests worker-tests quick-tests
 
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
-HALF := $(patsubst %,tests/live/test_%.py,dashboard editor methods plugin savings scale start)
+# The dashboard is last, since its assessments wait for idle CPU time.
+HALF := $(patsubst %,tests/live/test_%.py,editor methods plugin savings scale start dashboard)
 
 quick-tests: $(VENV)/.test
 	nice -n 3 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
 
 live-tests: live-half live-rest
 live-half: $(VENV)/.test
-	$(PYTEST) $(HALF) $(ARGS)
+	$(PYTEST) $(HALF) -m "not long" $(ARGS)
 live-rest: $(VENV)/.test
-	$(PYTEST) tests/live $(addprefix --ignore=,$(HALF)) $(ARGS)
+	$(PYTEST) tests/live $(addprefix --ignore=,$(HALF)) -m "not long" $(ARGS)
 
 # They skip without PostgreSQL and Redis.
 worker-tests: $(VENV)/.test
-	$(PYTEST) tests/live --workers -m "service or workers" $(ARGS)
+	$(PYTEST) tests/live --workers -m "(service or workers) and not long" $(ARGS)
 
 long-tests: $(VENV)/.test
 	$(BIN)/python -m pytest -m long $(ARGS)

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from spanloop import Settings, load
@@ -20,6 +21,7 @@ def test_a_model_that_does_not_win_is_not_kept(shallow_encoder):
     assert winner is None and (verdict.held_out, verdict.won) == (10, False) and verdict.default_f1 > 0.9
 
 
+@pytest.mark.long
 def test_train_keeps_a_model_that_wins(spanloop, tmp_path, shallow_encoder):
     examples = riddles(160)
     file = write_jsonl(tmp_path / "train.jsonl", examples[:100])

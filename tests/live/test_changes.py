@@ -97,6 +97,7 @@ def test_spans_that_cannot_be_learned_as_drawn_are_reported(site, backend):
     assert f"task {task_id}, do not lie within" in outside and f"task {task_id}, cut a word" in cut
 
 
+@pytest.mark.long
 def test_a_document_of_100_000_characters(site, backend):
     project = Project(site, backend).connect()
     project.teach(30)
@@ -183,6 +184,7 @@ def test_a_deleted_project_is_kept_for_a_while_unless_it_is_forgotten(project, b
     assert project.stored is None and not Path(status.model_folder).parent.exists()
 
 
+@pytest.mark.long
 def test_ten_annotators_never_wait_or_share_a_task(site, backend):
     project = Project(site, backend, sentences(50))
     foreign = {"task": min(project.truth), "model_version": "another model", "score": 0.0, "result": []}
@@ -209,7 +211,6 @@ def test_ten_annotators_never_wait_or_share_a_task(site, backend):
     assert site.api.call("GET", f"/api/predictions/{foreign['id']}/") == foreign
 
 
-@pytest.mark.service
 def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
     env, number = backend.settings.as_environment(), project.project_id
     assert "no model yet" in spanloop("export", "--project", number, env=env, status=1).stderr

@@ -124,6 +124,7 @@ def test_connect_explains_its_failures(site, backend, spanloop):
     assert "--backend-url" in failed.stderr and "backend-password" not in failed.stderr and "<a" not in failed.stderr
 
 
+@pytest.mark.long
 def test_connect_waits_for_a_starting_backend_and_works_from_another_folder(site, tmp_path, spanloop):
     backend = Backend(site, tmp_path)
     project = Project(site, backend)

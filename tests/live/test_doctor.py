@@ -109,6 +109,7 @@ def test_a_config_with_nothing_to_tag_and_a_project_that_is_not_connected(site, 
     assert_only(faults(other), "project", "There is no project")
 
 
+@pytest.mark.long
 def test_a_backend_that_is_down_or_has_another_login(site, tmp_path):
     with Backend(site, tmp_path) as backend:
         project = Project(site, backend, sentences(1)).connect()

@@ -81,6 +81,7 @@ def test_a_bandit_and_the_learned_strategy_have_what_they_need(site, backend):
     assert len(shown[last["id"]].doubt) == len(split_words(last["data"]["text"]))
 
 
+@pytest.mark.long
 def test_bert_learns_nested_spans_while_the_last_model_serves(site, backend):
     project = with_params(Project(site, backend, nested_sentences(90)), tagger="bert")
     project.answer_some(50)
@@ -134,7 +135,7 @@ def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
         backend.stop()
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", pytest.param("paper", marks=pytest.mark.long)])
 def test_parts_of_speech_in_the_editor(site, backend, preset, tmp_path):
     project = with_params(Project(site, backend, pos_sentences(60), write_config(POS_LABELS)), preset=preset)
     project.answer_some(25)

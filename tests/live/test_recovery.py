@@ -64,6 +64,7 @@ def test_state_survives_a_restart_and_a_restore(own, spanloop, tmp_path):
     assert own.next_task()["predictions"]
 
 
+@pytest.mark.long
 def test_predictions_go_on_while_label_studio_is_out_of_reach(own):
     own.label(2)
     own.backend.stop()

@@ -34,6 +34,7 @@ def test_a_projects_terms_prelabel_its_first_task(site, backend, tmp_path):
     assert spans_predicted(project, "Flight to Oslo") == [Span(0, 6, "ORG")]
 
 
+@pytest.mark.long
 def test_the_seconds_of_a_task_a_word_and_an_edit_are_learned(site, backend):
     examples = [Example("so " * (index % 7 * 6) + one.text, ()) for index, one in enumerate(sentences(60))]
     project = Project(site, backend, examples).connect()
