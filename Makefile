@@ -32,6 +32,7 @@ worker-tests: $(VENV)/.test
 
 long-tests: $(VENV)/.test
 	$(BIN)/python -m pytest -m long $(ARGS)
+	$(BIN)/python -m pytest -m "long and (service or workers)" --workers $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -82,3 +82,11 @@ def test_any_server_answers_and_the_projects_are_shared_out(site, fleet, tmp_pat
     assert projects[1].wait(lambda status: status.phase == "no worker running")
     projects[0].backend = fleet
     assert projects[0].predict("A text that nobody can encode now.") == [[]]
+
+
+@pytest.mark.long
+def test_postgresql_works_without_redis(site, tmp_path):
+    with Backend(site, tmp_path, redis_url=None) as backend:
+        project = Project(site, backend).connect()
+        assert project.label(2)[1]["predictions"] and not backend.workers
+    assert not (backend.store.folder / "spanloop.sqlite3").exists()
