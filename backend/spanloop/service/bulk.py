@@ -19,7 +19,7 @@ from spanloop.service.store import Store
 from spanloop.service.tables import Prelabel, Project
 from spanloop.service.task_rows import TaskReader
 from spanloop.studio.client import Studio
-from spanloop.studio.filters import Condition, id_after, id_until, unlabelled
+from spanloop.studio.filters import Condition, ids_within, unlabelled
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.features import chunks, scratch_featurizer
@@ -38,7 +38,7 @@ class Shard(BaseModel):
 
     @property
     def conditions(self) -> list[Condition]:
-        within = [id_after(self.ids[0] - 1), id_until(self.ids[1])] if self.ids else []
+        within = ids_within(self.ids[0] - 1, self.ids[1]) if self.ids else []
         return unlabelled(self.done, predicted=False) + within
 
 

@@ -71,8 +71,7 @@ class FitProcess:
             raise SpanloopError(reason.read_text(encoding="utf-8"))
         if status:
             raise SpanloopError(f"Its process ended with status {status}; the backend's log has any details.")
-        shutil.rmtree(folder, ignore_errors=True)
-        (self._folder / "model").rename(folder)
+        move_into_place(self._folder / "model", folder)
 
     def close(self) -> None:
         with self._process:
@@ -85,6 +84,11 @@ def draft_in(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder:
         yield Path(folder)
+
+
+def move_into_place(model: Path, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)  # left by a worker that was killed before its commit
+    model.rename(folder)
 
 
 def remove_abandoned(parent: Path) -> None:

@@ -20,8 +20,12 @@ def task_of(table: type[Annotation] | type[QueuedTask]) -> ColumnElement[bool]:
     return and_(Task.project_id == table.project_id, Task.id == table.task_id)
 
 
+def annotated_task_ids(project_id: int) -> "Select[int]":
+    return select(Annotation.task_id).filter_by(project_id=project_id)
+
+
 def task_ids_with(kind: Kind, project_id: int) -> "Select[int]":
-    return select(Annotation.task_id).filter_by(project_id=project_id, kind=kind)
+    return annotated_task_ids(project_id).filter_by(kind=kind)
 
 
 def answers(db: Session, project_id: int, *conditions: ColumnElement[bool]) -> dict[int, Annotation]:
@@ -126,6 +130,11 @@ class StoredPool:
                     break
                 yield from page
                 after, size = page[-1].position, min(2 * size, 128)
+
+    def entries(self, keys: Collection[int]) -> list[Entry]:
+        """Also those that have left the pool."""
+        with self._store.begin() as db:
+            return [Entry(*row) for row in db.execute(self._tasks.where(Task.id.in_(keys)))]
 
     def texts(self, keys: Collection[int]) -> dict[int, str]:
         ordered = list(keys)

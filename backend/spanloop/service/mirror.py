@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from spanloop.database import insert_or
 from spanloop.formats.page import Page
+from spanloop.service import history
 from spanloop.service.config_changes import offer_renamed
 from spanloop.service.prelabels import find_shown
 from spanloop.service.store import Store, digest
@@ -66,7 +67,7 @@ class Mirror:
             return []
         with self._store.begin() as db:
             gone = list(db.scalars(select(Task.id).filter_by(project_id=self._project.id).where(Task.id.in_(unlisted))))
-            annotated = select(Annotation.task_id).filter_by(project_id=self._project.id)
+            annotated = history.annotated_task_ids(self._project.id)
             precious = set(db.scalars(annotated.where(Annotation.task_id.in_(gone))))
         for task_id in {*gone[:1], *precious}:
             if self._studio.has_task(self._project.studio_id, task_id):

@@ -12,7 +12,7 @@ from spanloop.learning.learner import Learner
 from spanloop.learning.pool import Entry
 from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
-from spanloop.service.fit_process import FitProcess, Job, draft_in, remove_abandoned
+from spanloop.service.fit_process import FitProcess, Job, draft_in, move_into_place, remove_abandoned
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.removal import remove_old_models
 from spanloop.service.store import Store, digest
@@ -207,8 +207,7 @@ class Models:
             with draft_in(folder.parent) as draft:
                 catalog.save(learner.tagger, draft / "model")
                 self._store.project(project.id)  # raises if another worker has taken over meanwhile
-                shutil.rmtree(folder, ignore_errors=True)  # left by a worker that was killed before its commit
-                (draft / "model").rename(folder)
+                move_into_place(draft / "model", folder)
         self._publish(project, fit)
         release_model(folder)
 

@@ -85,7 +85,7 @@ def _upgraded(place: Path | str) -> Engine:
 
 
 def _move_in(settings: Settings, engine: Engine) -> None:
-    """A backend that outgrew SQLite, or a backup, brings what it has learned."""
+    """A backend that outgrew SQLite brings what it has learned."""
     check_folder_is_free(settings)
     old = _upgraded(file := settings.folder("state") / SQLITE)
     with old.connect() as source, engine.begin() as target:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 
 from spanloop.database import update_statistics
 from spanloop.service import history
@@ -13,7 +13,7 @@ from spanloop.service.mirror import FETCHED_AT_ONCE, Mirror
 from spanloop.service.store import Store
 from spanloop.service.tables import UNREAD, Annotation, Kind, Project, Task
 from spanloop.studio.client import PAGE_TASKS, Extent, Studio
-from spanloop.studio.filters import Condition, changed_since, id_after, id_until, more_than
+from spanloop.studio.filters import Condition, changed_since, id_until, ids_within, more_than
 from spanloop.studio.records import StudioProject
 
 # A change is stamped a little before it is committed, and the clock that we read has whole seconds.
@@ -48,7 +48,7 @@ class Sync:
         else:
             yield from self._list(more_than(0, "annotations"))
         with self._store.begin() as db:
-            annotated = select(Annotation.task_id).filter_by(project_id=self._project.id)
+            annotated = history.annotated_task_ids(self._project.id)
             again = set(
                 db.scalars(annotated.where(select(UNREAD).where(history.task_of(Annotation)).scalar_subquery()))
             )
@@ -66,7 +66,7 @@ class Sync:
         waiting: list[Range | None] = [None]
         while waiting:
             (ours, unread), (after, until) = self._ours(ids := waiting.pop()), ids or (0, 0)
-            within = [id_after(after), id_until(until)] if ids else []
+            within = ids_within(*ids) if ids else []
             if ids and until - after <= PAGE_TASKS and not ours.tasks:
                 yield from self._compare(ids)
                 continue
@@ -94,7 +94,7 @@ class Sync:
     def reread_annotations(self) -> Iterator[None]:
         """For changes that left no stamp on their task, as when Label Studio was killed, or restored from a backup."""
         with self._store.begin() as db:
-            annotated = set(db.scalars(select(Annotation.task_id).filter_by(project_id=self._project.id)))
+            annotated = set(db.scalars(history.annotated_task_ids(self._project.id)))
         yield from self.mirror.refresh(annotated)
         yield from self._list(more_than(0, "annotations"))
 
@@ -104,8 +104,8 @@ class Sync:
 
     def _compare(self, ids: Range) -> Iterator[None]:
         with self._store.begin() as db:
-            unlisted = set(db.scalars(self._tasks.where(Task.id > ids[0], Task.id <= ids[1])))
-        for page in self._studio.pages(self._project.studio_id, id_after(ids[0]), id_until(ids[1])):
+            unlisted = set(db.scalars(self._within(ids)))
+        for page in self._studio.pages(self._project.studio_id, *ids_within(*ids)):
             unlisted -= {task.id for task in page}
             yield from self.mirror.take(page)
             self.compared += len(page)
@@ -114,9 +114,12 @@ class Sync:
             self._analysed = self.mirror.taken
             update_statistics(self._store.engine, Task.__tablename__)
 
+    def _within(self, ids: Range | None) -> "Select[int]":
+        return self._tasks.where(Task.id > ids[0], Task.id <= ids[1]) if ids else self._tasks
+
     def _ours(self, ids: Range | None) -> tuple[Extent, int]:
         """With the number that must be read again."""
-        tasks = self._tasks.where(Task.id > ids[0], Task.id <= ids[1]) if ids else self._tasks
+        tasks = self._within(ids)
         counting = tasks.with_only_columns(func.count(), maintain_column_froms=True)
         with self._store.begin() as db:
             last = db.scalar(tasks.order_by(Task.id.desc()).limit(1))

@@ -14,6 +14,10 @@ def id_until(task_id: int) -> Condition:
     return _filter("id", "Number", "less_or_equal", task_id)
 
 
+def ids_within(after: int, until: int) -> list[Condition]:
+    return [id_after(after), id_until(until)]
+
+
 def changed_since(time: float) -> Condition:
     return _filter("updated_at", "Datetime", "greater", f"{datetime.fromtimestamp(time, UTC):%FT%T.%fZ}")
 

@@ -26,8 +26,9 @@ from spanloop.service.bulk import Shard, work_through
 from spanloop.service.fleet.bulk import Outcome
 from spanloop.service.fleet.calls import answer_calls
 from spanloop.service.fleet.queues import ENCODE, PRELABEL, TURN, Queues, reaching_redis
+from spanloop.service.history import StoredPool
 from spanloop.service.store import Store
-from spanloop.service.tables import Project, Task
+from spanloop.service.tables import Project
 from spanloop.service.worker import Worker
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
@@ -90,7 +91,8 @@ class _Fleet:
         with self.worker.store.begin() as db:
             projects = list(db.scalars(select(Project.id)))
         # Its own encoding it does from the other end.
-        shards = [(kind, key) for key in projects for kind in ([PRELABEL] if self.worker.busy else [ENCODE, PRELABEL])]
+        kinds = [PRELABEL] if self.worker.busy else [ENCODE, PRELABEL]
+        shards = [(kind, key) for key in projects for kind in kinds]
         random.shuffle(shards)
         wanted = [(TURN, key) for key in [*self.worker.loops] or [0]] + (shards or [(PRELABEL, 0)])
         self._rq.queues = queues = [self._queues.of(*name) for name in wanted]
@@ -121,9 +123,7 @@ def turn() -> None:
 def encode(project_id: int, task_ids: list[int], whole: bool) -> None:
     store = _worker.get().store
     with suppress(SpanloopError):  # the project's own worker meets the same fault, and tells of it
-        with store.begin() as db:
-            tasks = select(Task.id, Task.position, Task.text).filter_by(project_id=project_id)
-            entries = [Entry(*row) for row in db.execute(tasks.where(Task.id.in_(task_ids)))]
+        entries = StoredPool(store, project_id).entries(task_ids)
         texts = (entry.text if whole else Member.of(entry).excerpt for entry in entries)
         _between_rounds(shared_featurizer(store.settings).prepare(texts))
 
