@@ -2,6 +2,8 @@
 
 import time
 from datetime import UTC, datetime
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +36,8 @@ def test_a_sync_samples_the_project_resumes_and_finds_a_deletion_without_listing
     site, backend, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(syncing, "PAGE_TASKS", 20)
+    # The order is seeded by the last task's id, which depends on the tests that ran before.
+    monkeypatch.setattr(syncing, "random", SimpleNamespace(Random=lambda _: Random(0)))
     project, proxy = Project(site, backend, numbered(400)), Counting(site.port)
     url = site.services and site.services[0].new_database()
     store = Store(
