@@ -1,5 +1,6 @@
 """One fault at a time, between the backend and Label Studio or on its disk."""
 
+import json
 import subprocess
 import time
 from contextlib import suppress
@@ -113,8 +114,9 @@ def test_a_change_that_left_no_stamp_is_found(project, site):
 
     # And then it gives out an id again, for another task.
     moved, other = max(project.learned()), max(project.truth.keys() - project.learned().keys())
+    result = json.dumps(project.labeling.read(project.data[other]).result_of(project.truth[other].spans, "moved-"))
     with open_engine(site.folder / "label_studio.sqlite3").begin() as db:
-        db.exec_driver_sql("UPDATE task_completion SET task_id = ? WHERE task_id = ?", (other, moved))
+        db.exec_driver_sql("UPDATE task_completion SET task_id=?, result=? WHERE task_id=?", (other, result, moved))
     body = {
         "action": "ANNOTATION_CREATED",
         "project": {"id": project.project_id},
