@@ -1,12 +1,14 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanloop import Example, Learner, Settings, Span, SpanloopError, load
+from spanloop import Example, Learner, Settings, Span, SpanloopError, find_words, load
 from spanloop.formats.term_lists import read_terms
 from spanloop.settings import read_params
+from spanloop.taggers.head_start import HeadStart
 from spanloop.text.metrics import span_f1
 from tests.corpus import LABELS, sentences, write_jsonl
 
@@ -24,6 +26,7 @@ TABLE = 'Oslo,LOC\nNew York,LOC\n"Acme, Inc.",ORG\nYork,ORG\n'
         ("t.tsv", "LOC\tOslo\nLOC\tNew York\nORG\tAcme, Inc.\nORG\tYork"),
         ("t.txt", "Oslo\tLOC\nNew York\tLOC\nAcme, Inc.\tORG\nYork\tORG"),
         ("t.csv", f"term,label\n{TABLE}term,label\n"),
+        ("t.csv", f"\ufeffterm,label\n{TABLE}\ufeffTerm,Label,\n"),
         ("t.txt", f"term,label\n{TABLE}"),
         ("t.json", json.dumps(TERMS)),
     ],
@@ -111,6 +114,20 @@ def test_an_existing_model_prelabels_and_is_then_a_feature(tmp_path):
     assert load(tmp_path).tag(texts) == learner.tag(texts) == [expected, []]
     learner.teach(0, expected[:1])
     assert learner.tag(texts) == [expected[:1], []]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("B-PER M-PER E-PER O", [Span(0, 5, "PER")]),
+        ("PER-B PER-I O PER-B", [Span(0, 3, "PER"), Span(6, 7, "PER")]),
+        ("PER PER NOUN NOUN", [Span(0, 1, "PER"), Span(2, 3, "PER")]),
+    ],
+)
+def test_a_models_tags_are_read_as_those_of_a_file_are(tags, expected):
+    start = HeadStart(Settings(), model_tags=tuple(tags.split()))
+    spans = start.spans_of(np.arange(4), find_words("a b c d"))
+    assert [span for span in spans if span.label == "PER"] == expected
 
 
 def test_an_endless_term_is_refused():

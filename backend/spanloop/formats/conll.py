@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spanloop.formats import conll_columns
 from spanloop.formats.conll_columns import SENTENCE_NAMES, TAG_NAMES, TOKEN_NAMES, named
-from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame
+from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame, repeats_header
 from spanloop.formats.options import ReadOptions
 from spanloop.formats.token_tags import OUTSIDE, UNTAGGED, Tag, is_prefixed, parse_tags, spans_of
 from spanloop.text.spans import check_text
@@ -107,14 +107,17 @@ def _parse(lines: Iterable[Line]) -> tuple[tuple[str, ...], list[list[_Row]]]:
     separator = _separator(head)
     header: tuple[str, ...] = ()
     sentences: list[list[_Row]] = [[]]
-    filled = 0
+    filled = needed = 0
     for line in chain(head, lines):
         cells = _cells(line.text, separator)
         filled += bool(cells)
-        if cells and (cells == header or (filled <= _TITLE_LINES and _is_header(cells))):
+        if cells and (repeats_header(cells, header) or (filled <= _TITLE_LINES and _is_header(cells))):
             # A title above it is not data. Where two files were joined, it stands again.
             header, sentences = cells, [*sentences, []] if header else [[]]
+            needed = 1 + max(named(header, TOKEN_NAMES) or 0, named(header, TAG_NAMES) or 0)
         elif cells:
+            if separator != " " and needed <= len(cells) < len(header):  # a column of notes is mostly empty
+                cells += ("",) * (len(header) - len(cells))
             sentences[-1].append(_Row(line.number, cells))
         elif sentences[-1]:
             sentences.append([])

@@ -55,11 +55,18 @@ def fold(name: str) -> str:
     return "_".join(name.lower().split())
 
 
+def repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """As where two files were joined."""
+    if not (names and cells) or fold(cells[0]) != fold(names[0]):
+        return False
+    return [*filter(None, map(fold, cells))] == [*filter(None, map(fold, names))]
+
+
 def find_column(wanted: str, names: Sequence[str], width: int, line: int) -> int:
     """By its name, or by its number from 1."""
     if fold(wanted) in (folded := list(map(fold, names))):
         return folded.index(fold(wanted))
-    if wanted.isascii() and wanted.isdigit() and 1 <= int(wanted[:9]) <= width:
+    if wanted.isascii() and wanted.isdigit() and len(wanted) < 10 and 1 <= int(wanted) <= width:
         return int(wanted) - 1
     choices = f"one of {list(names)[:20]}, or " if names else ""
     raise LineError(line, f"There is no column {wanted[:50]!r}. Give {choices}a number from 1 to {width}.")

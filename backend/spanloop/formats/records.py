@@ -69,7 +69,7 @@ def _document(fields: dict[str, Any], text_field: str) -> Document:
 
 def _lists_spans(value: Any) -> bool:
     def is_span(item: Any) -> bool:
-        named = isinstance(item, dict) and {"start", "start_offset"} & item.keys()
+        named = isinstance(item, dict) and {"start", "start_offset"} & set(map(fold, item))
         return bool(named or (isinstance(item, list) and len(item) == 3 and type(item[0]) is int))
 
     return isinstance(value, list) and all(map(is_span, value))

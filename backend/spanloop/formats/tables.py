@@ -13,7 +13,17 @@ from spanloop.errors import SpanloopError
 from spanloop.formats import records
 from spanloop.formats.conll_columns import TOKEN_NAMES, named
 from spanloop.formats.export_fields import TEXT_NAMES
-from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, Record, blame, find_column, fold
+from spanloop.formats.lines import (
+    SNIFFED_LINES,
+    Document,
+    Line,
+    LineError,
+    Record,
+    blame,
+    find_column,
+    fold,
+    repeats_header,
+)
 from spanloop.formats.options import ReadOptions
 from spanloop.formats.table_headers import HEADER_NAMES, guessed_header, named_header, rows_below
 from spanloop.formats.table_rows import Row, read_rows
@@ -47,10 +57,11 @@ def read(lines: Iterable[Line], options: ReadOptions) -> Iterator[Document]:
         strict=True,
         padded=header.padded,
     )
-    yield from records.read(_records(rows, header.names), options)
+    yield from records.read(_records(rows, header.names, options.text_column), options)
 
 
-def _records(rows: Iterable[Row], names: Sequence[str]) -> Iterator[Record]:
+def _records(rows: Iterable[Row], names: Sequence[str], text_column: str | None) -> Iterator[Record]:
+    texts = {name for name in names if name == text_column or fold(name) in TEXT_NAMES}
     repeated = {fold(name) for index, name in enumerate(names) if name in names[:index]} & set(TEXT_NAMES)
     for line, cells in rows:
         if repeated:
@@ -61,16 +72,20 @@ def _records(rows: Iterable[Row], names: Sequence[str]) -> Iterator[Record]:
                 f"This row has {len(cells)} cells, and the header {len(names)}. "
                 "Put quotation marks around a text that holds the separator.",
             )
-        if [cell.strip() for cell in cells] != list(names):  # as where two files were joined
+        if not repeats_header(cells, names):
             fields = zip_longest(names, cells[: len(names)], fillvalue="")
             with blame(line):
-                values = {name: _value(cell, name) for name, cell in fields if name and (cell or fold(name) != "spans")}
+                values = {
+                    name: _value(cell, name, name in texts)
+                    for name, cell in fields
+                    if name and (cell or fold(name) != "spans")
+                }
             yield Record(line, values)
 
 
-def _value(cell: str, name: str = "") -> Any:
+def _value(cell: str, name: str, is_text: bool) -> Any:
     """Label Studio writes lists and objects into cells as JSON."""
-    if cell.lstrip()[:1] in ("[", "{") and (fold(name) not in TEXT_NAMES or cell.startswith('[{"')):
+    if cell.lstrip()[:1] in ("[", "{") and (not is_text or cell.startswith('[{"')):
         with suppress(ValueError, RecursionError):
             return json.loads(cell)
         if cell.lstrip()[:2] in ("[(", "[[", "[{"):  # as pandas writes a list

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from spanloop.errors import SpanloopError, describe
-from spanloop.formats.lines import Line, LineError, fold
+from spanloop.formats.lines import Line, LineError, fold, repeats_header
 from spanloop.formats.table_headers import Header, even_rows, named_header
 from spanloop.formats.table_rows import Row, read_rows
 from spanloop.text.words import split_words
@@ -68,7 +68,7 @@ def _read_file(file: Path) -> list[tuple[str, str]]:
             raise UnicodeError
         if (suffix := file.suffix.lower()) in (".json", ".jsonl"):
             return [(term, label) for label, terms in _LISTS.validate_json(content).items() for term in terms]
-        lines = [Line(number, text) for number, text in enumerate(content.split("\n"), 1)]
+        lines = [Line(number, text.removeprefix("\ufeff")) for number, text in enumerate(content.split("\n"), 1)]
         header = named_header(lines[:100], _LABEL_NAMES)
         if header and header.names[1:]:
             return list(_named_columns(lines, header))
@@ -92,8 +92,9 @@ def _named_columns(lines: Sequence[Line], header: Header) -> Iterator[tuple[str,
     if not terms and (rivals or len(others) != 1):
         raise LineError(header.line, f"No column of {header.names[:20]} is called term. {_SHAPE}")
     rows = read_rows(lines[header.line :], header.separator, True, header.padded)
-    # As where two files were joined.
-    return _pairs((row for row in rows if list(map(fold, row.cells)) != names), [*terms, *others][0], label, len(names))
+    return _pairs(
+        (row for row in rows if not repeats_header(row.cells, names)), [*terms, *others][0], label, len(names)
+    )
 
 
 def _two_columns(lines: Sequence[Line]) -> list[tuple[str, str]]:

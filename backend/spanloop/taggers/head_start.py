@@ -13,6 +13,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from spanloop.formats.term_lists import read_terms
+from spanloop.formats.token_tags import parse_tags
 from spanloop.settings import Settings
 from spanloop.taggers.chain import Floats
 from spanloop.taggers.features import chunks, entity_featurizer
@@ -23,6 +24,7 @@ from spanloop.taggers.weight_files import read_weights, write_weights
 from spanloop.text.layers import outermost
 from spanloop.text.spans import Span
 from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags, TagScheme
+from spanloop.text.words import Offsets
 
 logger = logging.getLogger(__name__)
 
@@ -148,17 +150,20 @@ class HeadStart:
         return [found[text] for text in texts]
 
     def _predicted(self, texts: Sequence[str], model: str) -> list[list[Span]]:
-        scheme = TagScheme(self._schemes[-1].labels)
-        parsed = map(_parse, self.model_tags)
-        as_bio = np.array(
-            [scheme.begin[label] + (not opens) if label else OUTSIDE for opens, label in parsed], np.int32
-        )
         return [
-            scheme.spans(as_bio[text.vectors[:, 1].astype(int)], text.words, np.ones(len(text.words), np.float32))
-            if len(text.words)
-            else []
+            self.spans_of(text.vectors[:, 1].astype(int), text.words) if len(text.words) else []
             for text in entity_featurizer(self.settings, model).features(texts)
         ]
+
+    def spans_of(self, tags: Tags, words: Offsets) -> list[Span]:
+        """`tags` are places in `model_tags`."""
+        scheme, as_bio = self._bio
+        return scheme.spans(as_bio[tags], words, np.ones(len(words), np.float32))
+
+    @cached_property
+    def _bio(self) -> tuple[TagScheme, Tags]:
+        scheme, parsed = TagScheme(_labels_in(self.model_tags)), map(parse_tags(self.model_tags).get, self.model_tags)
+        return scheme, np.array([scheme.begin[tag[1]] + (tag[0] not in "BSU") if tag else OUTSIDE for tag in parsed])
 
 
 def _tags_of(model: str) -> tuple[str, ...]:
@@ -167,15 +172,8 @@ def _tags_of(model: str) -> tuple[str, ...]:
     return entity_tags(model)
 
 
-def _parse(tag: str) -> tuple[bool, str]:
-    """Whether it opens a span, and its label, which O lacks."""
-    if tag[1:2] in ("-", "_") and tag[0] in "BIESLU":
-        return tag[0] in "BSU", tag[2:]
-    return False, "" if tag == "O" else tag
-
-
 def _labels_in(tags: Sequence[str]) -> list[str]:
-    return sorted({label for _, label in map(_parse, tags) if label})
+    return sorted({tag[1] for tag in parse_tags(tags).values() if tag})
 
 
 def _match(name: str, labels: Sequence[str], label_map: Mapping[str, str]) -> str | None:
