@@ -80,7 +80,15 @@ def test_a_failure_names_its_cause(spanloop, folder, arguments, env, message):
     assert message in done.stderr and "hunter2" not in done.stderr and done.stdout == ""
 
 
-def test_the_commands_and_servers_import_no_torch():
-    modules = "spanloop.cli.main, spanloop.server.serve, spanloop.launch.start, spanloop.service.embedded"
-    script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
+@pytest.mark.parametrize(
+    ("modules", "slow"),
+    [
+        ("cli.main server.serve launch.start service.embedded", "torch"),
+        ("cli.main service.status_text service.export service.backups service.connection", "numba"),
+    ],
+)
+def test_slow_libraries_are_imported_only_where_they_are_used(modules, slow):
+    script = (
+        f"import sys, {', '.join(f'spanloop.{name}' for name in modules.split())}; sys.exit({slow!r} in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

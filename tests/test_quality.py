@@ -10,7 +10,8 @@ from spanloop.quality.calibration import Marks
 from spanloop.quality.choosing import Work, compare
 from spanloop.quality.estimate import estimate
 from spanloop.quality.evidence import Answer, Unlabelled, out_of_fold
-from spanloop.quality.review import LIKELY, Kind, review
+from spanloop.quality.findings import Kind
+from spanloop.quality.review import LIKELY, review
 from spanloop.quality.stopping import advise, can_advise
 from spanloop.settings import Settings
 from spanloop.taggers.crfsuite import CRFsuite
@@ -177,5 +178,5 @@ def test_the_command_puts_planted_errors_first(spanloop, tmp_path):
     assert (lines[-1]["kind"], lines[-1]["url"]) == ("spot-check", "http://studio.example/projects/4/data?task=77")
 
     (tmp_path / "plain.txt").write_text("Grace flew to Lima.\n")
-    assert "no spans to review" in spanloop("review", tmp_path / "plain.txt", status=1).stderr
+    assert "no spans" in spanloop("review", tmp_path / "plain.txt", status=1).stderr
     assert "--project" in spanloop("review", status=1).stderr

@@ -32,7 +32,7 @@ def test_one_finite_repeatable_score_a_candidate(score, name, texts):
     assert np.array_equal(scores, score(name, texts, labelled=["", "Bob flew"]))
 
 
-@pytest.mark.parametrize("name", ["mnlp", "mnlp-density", "coverage", "lookalikes", "learned"])
+@pytest.mark.parametrize("name", ["mnlp", "coverage", "lookalikes", "learned"])
 def test_doubt_is_worth_more_than_length(score, name):
     known = [example.text for example in sentences(20)]
     scores = score(name, [*known, " ".join(known[:8]), "Vlorp Quux sued Blee Holdings in Zanthor."])
@@ -67,7 +67,7 @@ def test_variety_takes_one_of_each_topic(score):
     assert sorted(np.argsort(-score("variety", TOPICS))[:3] // 6) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["egal", "egal-bert", "egal-jaccard"])
+@pytest.mark.parametrize("name", ["egal-bert", "egal-jaccard"])
 def test_egal_goes_where_nothing_is_labelled(score, name):
     assert score(name, TOPICS, labelled=[TOPICS[0], TOPICS[12]]).argmax() // 6 == 1
 

@@ -5,11 +5,12 @@ import torch
 import transformers
 
 from spanloop import Reading, Tagger
+from spanloop.taggers.chain_readings import read_chains
 from spanloop.taggers.crf_weights import legal
-from spanloop.taggers.features import chunks, windows_of
+from spanloop.taggers.features import windows_of
 from spanloop.taggers.fine_tuning import Network
-from spanloop.taggers.readings import read_chains
 from spanloop.taggers.spelling import spell
+from spanloop.text.chunks import chunks
 from spanloop.text.tags import TagScheme
 from spanloop.text.words import split_words
 

@@ -11,10 +11,9 @@ from spanloop.cli.options import read_settings
 def backup(folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]) -> None:
     """Copy the database and the served models to a new folder. The backend may be running."""
     from spanloop.service.backups import back_up
-    from spanloop.service.status import find_projects
     from spanloop.service.store import Store
 
-    find_projects(store := Store(read_settings()), None)
+    (store := Store(read_settings())).named(None)
     typer.echo(f"{back_up(store, folder.resolve())} project(s) are in {folder}. It holds their texts.")
 
 

@@ -18,11 +18,10 @@ def export(
 ) -> None:
     """Save the project's model with a model card, and print the folder."""
     from spanloop.service.export import export as write
-    from spanloop.service.status import find_projects
     from spanloop.service.store import Store
 
     store = Store(read_settings())
-    typer.echo(write(store, find_projects(store, project)[0], out))
+    typer.echo(write(store, store.named(project)[0], out))
 
 
 def prelabel(
@@ -34,12 +33,11 @@ def prelabel(
     """Add a prediction to each task that has no annotation. Run again, it resumes."""
     from spanloop.service.bulk import BulkRun
     from spanloop.service.fleet.bulk import run_on_workers
-    from spanloop.service.status import find_projects
     from spanloop.service.store import Store
     from spanloop.studio.client import Studio
 
     store = Store(read_settings())
-    bulk = BulkRun(store, Studio(store.settings), find_projects(store, project)[0], refresh)
+    bulk = BulkRun(store, Studio(store.settings), store.named(project)[0], refresh)
     remaining, tally = bulk.remaining(), bulk.tally
     say(f"{remaining:,} tasks remain.")
     with bulk.begin(), progress() as show:
@@ -56,9 +54,8 @@ def prelabel(
 def forget(project: ProjectNumber) -> None:
     """Delete Spanloop's data and models of a deleted or disconnected project. Label Studio is not touched."""
     from spanloop.service import removal
-    from spanloop.service.status import find_projects
     from spanloop.service.store import Store
 
     store = Store(read_settings())
-    removal.forget(store, find_projects(store, project)[0])
+    removal.forget(store, store.named(project)[0])
     typer.echo(f"Project {project} is forgotten.")

@@ -37,7 +37,7 @@ FeatureSet = Annotated[
     str | None, typer.Option(metavar="SET", help="Of crfsuite: ner or pos. Else pos if every word has a label.")
 ]
 STRATEGY_HELP = (
-    "mix (the default), mnlp, mnlp-density, coverage, lookalikes, egal, variety, learned, random, "
+    "mix (the default), mnlp, coverage, lookalikes, variety, learned, random, "
     "least-confidence, margin, entropy, egal-jaccard, egal-bert, density-jaccard, density-bert, LC, "
     "MNLP_confidence, entry_MNLP_confidence, or your own module:function. A+B mixes them."
 )

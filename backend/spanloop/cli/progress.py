@@ -2,31 +2,30 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from spanloop.cli.options import say
+from spanloop.text.chunks import Progress, chunks
 
 if TYPE_CHECKING:
     from spanloop.formats.lines import Document
-    from spanloop.text.spans import Example
-
-Item = TypeVar("Item", "Document", "Example")
 
 _LOG_SECONDS = 30
 
 
 @contextmanager
-def progress(hidden: bool = False) -> Iterator[Callable[[str, int, int | None], None]]:
-    """Gives a function of an activity, the steps done and the steps in all. Off a terminal, a line now and then."""
+def progress(hidden: bool = False) -> Iterator[Progress]:
+    """Off a terminal, it writes a line now and then."""
     from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import MofNCompleteColumn
+    from rich.progress import Progress as Bars
 
     console, logged = Console(stderr=True), time.monotonic()
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    columns = *Bars.get_default_columns(), MofNCompleteColumn()
     off = hidden or not console.is_terminal
-    with Progress(*columns, console=console, disable=off, transient=True, redirect_stdout=False) as bars:
+    with Bars(*columns, console=console, disable=off, transient=True, redirect_stdout=False) as bars:
         tasks = {}
 
         def show(activity: str, done: int, total: int | None) -> None:
@@ -41,9 +40,9 @@ def progress(hidden: bool = False) -> Iterator[Callable[[str, int, int | None], 
         yield show
 
 
-def chunks_with_progress(documents: Iterable[Item], activity: str, total: int | None = None) -> Iterator[list[Item]]:
-    from spanloop.taggers.features import chunks
-
+def chunks_with_progress(
+    documents: Iterable["Document"], activity: str, total: int | None = None
+) -> Iterator[list["Document"]]:
     done = 0
     # A bar would garble results that go to the same terminal.
     with progress(hidden=total is None and sys.stdout.isatty()) as show:

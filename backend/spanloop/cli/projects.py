@@ -54,12 +54,11 @@ def passages(
 ) -> None:
     """Label the most useful passages of a project's long texts, in a companion project. Safe to repeat."""
     from spanloop.launch.companion import ensure_companion
-    from spanloop.service.status import find_projects
     from spanloop.service.store import Store
     from spanloop.studio.client import Studio
 
     store = Store(read_settings())
-    connect(*ensure_companion(store, Studio(store.settings), find_projects(store, project)[0], count, say))
+    connect(*ensure_companion(store, Studio(store.settings), store.named(project)[0], count, say))
 
 
 def disconnect(project: ProjectNumber) -> None:

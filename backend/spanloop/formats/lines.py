@@ -1,11 +1,12 @@
 """What the file readers take and give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from spanloop.errors import SpanloopError
+from spanloop.text.chunks import CHUNK_CHARACTERS, chunks
 from spanloop.text.spans import Span
 from spanloop.text.words import Offsets
 
@@ -17,6 +18,19 @@ class Document:
     extra: dict[str, Any] = field(default_factory=dict)  # the record's other fields, such as an id
     tokens: Offsets | None = field(default=None, compare=False)  # the file's own, if it has them
     other_annotations: tuple[tuple[Span, ...], ...] = ()  # of the same text; they are kept, but not learned
+
+
+def labels_in(annotations: Iterable[Iterable[Span]]) -> list[str]:
+    """For a job that needs at least one."""
+    if labels := sorted({span.label for spans in annotations for span in spans}):
+        return labels
+    raise SpanloopError('The file has no spans. Give CoNLL, or JSONL with a "spans" list on each line.')
+
+
+def unlabelled_sample(documents: Iterable[Document]) -> dict[int, str]:
+    """The first chunk of them, by their places."""
+    texts = ((index, one.text[:CHUNK_CHARACTERS]) for index, one in enumerate(documents) if one.spans is None)
+    return dict(next(chunks(texts, lambda pair: len(pair[1])), []))
 
 
 # A file's format and shape are told from this many lines.

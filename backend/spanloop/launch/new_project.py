@@ -15,7 +15,7 @@ from spanloop.formats.options import ReadOptions
 from spanloop.service.store import digest
 from spanloop.studio.client import Studio
 from spanloop.studio.records import StudioProject
-from spanloop.taggers.features import chunks
+from spanloop.text.chunks import chunks
 from spanloop.text.words import mend_surrogates
 
 SAMPLE = Path(__file__).with_name("sample.txt")

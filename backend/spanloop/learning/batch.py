@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 from spanloop.text.words import split_words
 
 # Texts that share this much of their vocabulary (Jaccard) teach the same thing.

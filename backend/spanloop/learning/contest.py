@@ -92,8 +92,8 @@ def contest(
 
 
 def _count(example: Example, found: Sequence[Span], labels: Sequence[str]) -> tuple[int, int]:
-    offered = {label for label in labels if example.labels is None or label in example.labels}
     true, guessed = (
-        {span for span in spans if span.label in offered} for spans in (example.spans, example.among(found))
+        {span for span in example.on_offer(spans) if span.label in labels}
+        for spans in (example.spans, example.among(found))
     )
     return len(true & guessed), len(true) + len(guessed)

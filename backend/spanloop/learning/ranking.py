@@ -1,14 +1,19 @@
 """Ordering a whole file of texts at once."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 
+from spanloop.formats import jsonl
+from spanloop.formats.lines import Document
 from spanloop.learning.batch import NearCopies, take_turns
 from spanloop.strategies import compares_texts, score
 from spanloop.strategies.base import Candidates, Strategy
+from spanloop.strategies.confidence import Confidences, confidences
+from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
 from spanloop.taggers.readings import Reading
 from spanloop.text.words import split_words
@@ -61,3 +66,15 @@ def rank(
         yield from reversed(list(ranked)) if reverse else ranked
     for index in sorted(set(range(len(texts))) - set(worded)):
         yield Ranked(index, None, 0.0, None)
+
+
+def ranked_lines(
+    documents: Sequence[Document], texts: Iterable[str], tagger: Tagger, experts: Mapping[str, Strategy], reverse: bool
+) -> Iterator[str]:
+    """As JSONL. `texts` are those of the documents, and are taken as they are needed."""
+    with_confidences = catalog.name_of(tagger) == "bert" or experts.keys() & set(Confidences._fields)
+    for row in rank(texts, tagger, experts, np.random.default_rng(tagger.settings.seed), reverse=reverse):
+        fields: dict[str, Any] = {"index": row.index, "score": row.score, "picked_by": row.picked_by}
+        if with_confidences:
+            fields |= confidences(row.reading)._asdict() if row.reading else dict.fromkeys(Confidences._fields)
+        yield jsonl.dump(documents[row.index], row.reading.spans if row.reading else [], **fields)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spanloop.learning.pool import Entry, Pool
-from spanloop.taggers.features import chunks
+from spanloop.text.chunks import chunks
 from spanloop.text.words import WINDOW_WORDS, cut_windows, find_words, split_words
 
 _SAMPLED_WINDOWS = 2

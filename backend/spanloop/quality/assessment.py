@@ -8,7 +8,8 @@ import numpy as np
 
 from spanloop.quality import review, stopping
 from spanloop.quality.estimate import Estimate, estimate
-from spanloop.quality.evidence import REFITTED, Answer, Unlabelled, on_offer, out_of_fold
+from spanloop.quality.evidence import REFITTED, Answer, Unlabelled, out_of_fold
+from spanloop.quality.findings import Finding
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
@@ -41,11 +42,11 @@ class Assessment:
         today = self._predicted if self._refits_served else self._read_after(len(self._examples))
         return stopping.advise(tasks, remaining, halfway, self._spans(today))
 
-    def suspects(self) -> list[review.Finding]:
+    def suspects(self) -> list[Finding]:
         """Their keys are places among the answers."""
         return review.review(self.answers, self._held_out)
 
-    def spot_checks(self) -> list[review.Finding]:
+    def spot_checks(self) -> list[Finding]:
         """Their keys are places in the sample."""
         return review.spot_checks(zip((text.example for text in self.sample), self._predicted, strict=True))
 
@@ -84,4 +85,4 @@ class Assessment:
         return list(self._tagger.prelabel(self._texts))
 
     def _spans(self, found: Sequence[Prelabels]) -> list[list[Span]]:
-        return [on_offer(text.example, one.spans) for text, one in zip(self.sample, found, strict=True)]
+        return [text.example.on_offer(one.spans) for text, one in zip(self.sample, found, strict=True)]

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
-from spanloop.quality.evidence import on_offer
-from spanloop.taggers.chain import Doubles, Floats
 from spanloop.taggers.readings import Prelabels
+from spanloop.text.arrays import Doubles, Floats
 from spanloop.text.spans import Example
 from spanloop.text.words import find_words, words_touched
 
@@ -38,7 +37,7 @@ class Marks:
     def of(cls, example: Example, prelabels: Prelabels, labels: Sequence[str]) -> "Marks":
         words, sure = find_words(example.text), sureness(prelabels.doubt)
         true = {span for span in example.spans if span.label in labels}
-        guesses = list(words_touched([one for one in on_offer(example, prelabels.spans) if one.label in labels], words))
+        guesses = list(words_touched([one for one in example.on_offer(prelabels.spans) if one.label in labels], words))
         outside, overlooked = np.ones(len(words), bool), np.zeros(len(words), bool)
         for _, first, stop in guesses:
             outside[first:stop] = False

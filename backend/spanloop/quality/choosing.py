@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from spanloop.learning.forecasters.base import Forecaster
 from spanloop.learning.picks import Round
 from spanloop.quality.estimate import Interval
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 _MIN_TASKS, _MIN_EDITS = 10, 5
 _RESAMPLINGS, _MOST_POINTS = 400, 50

@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from spanloop.quality.calibration import DISPERSION, DRAWS, Marks, draw_coefficients
 from spanloop.quality.evidence import Answer, Unlabelled
-from spanloop.taggers.chain import Doubles
 from spanloop.taggers.readings import Prelabels
+from spanloop.text.arrays import Doubles
 
 MIN_TEXTS, MIN_SPANS, MIN_LABEL_SPANS, MIN_BLIND = 10, 40, 10, 10
 _WIDEST = 0.3  # an interval that is wider says nothing

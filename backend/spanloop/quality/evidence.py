@@ -1,6 +1,6 @@
 """What the model is judged by: the answers, a sample of the rest, and readings by models that never saw a text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,11 +29,6 @@ class Answer:
 class Unlabelled(NamedTuple):
     example: Example  # with no spans
     weight: float = 1  # how many like it the pool holds
-
-
-def on_offer(example: Example, spans: Iterable[Span]) -> list[Span]:
-    """Those that its annotator could have drawn."""
-    return [span for span in spans if example.labels is None or span.label in example.labels]
 
 
 def out_of_fold(

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
 
 import numpy as np
 
 from spanloop.quality.calibration import sureness
-from spanloop.quality.evidence import Answer, on_offer
+from spanloop.quality.evidence import Answer
+from spanloop.quality.findings import Finding, Kind
 from spanloop.quality.phrases import UNMARKED, Phrases
-from spanloop.taggers.readings import ChainTags, Prelabels, Reading
+from spanloop.taggers.chain_readings import ChainTags
+from spanloop.taggers.readings import Prelabels, Reading
 from spanloop.text.spans import Example, Span
 from spanloop.text.tags import EdgeScheme
 from spanloop.text.words import Offsets, find_words, words_touched
@@ -22,37 +22,6 @@ LIKELY = 5.0  # most findings with a lower score are the model's own errors
 _MISPLACING = 8.0
 _SECOND_OPINION = 12.0  # one of two annotators who differ is wrong for certain
 _SUREST = 30.0
-
-
-class Kind(StrEnum):
-    MODEL = "model"
-    PHRASE = "phrase"
-    ANNOTATORS = "annotators"
-    SPOT_CHECK = "spot-check"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Two readings of one place in a text."""
-
-    key: int  # of the text
-    kind: Kind
-    score: float  # only for the order
-    annotated: tuple[Span, ...]
-    suggested: tuple[Span, ...]
-    reason: str
-
-    @property
-    def start(self) -> int:
-        return min(span.start for span in self.annotated + self.suggested)
-
-    @property
-    def end(self) -> int:
-        return max(span.end for span in self.annotated + self.suggested)
-
-    def moved(self, key: int, by: int) -> "Finding":
-        annotated, suggested = (tuple(span.moved(by) for span in spans) for spans in (self.annotated, self.suggested))
-        return replace(self, key=key, annotated=annotated, suggested=suggested)
 
 
 Difference = tuple[tuple[Span, ...], tuple[Span, ...]]  # annotated, and suggested
@@ -73,7 +42,7 @@ def spot_checks(texts: Iterable[tuple[Example, Prelabels]]) -> list[Finding]:
     """The surest span of each of the surest texts, no phrase twice. An error here is one that the model has learned."""
     surest: dict[str, tuple[float, int, Span]] = {}
     for key, (example, prelabels) in enumerate(texts):
-        touched = words_touched(on_offer(example, prelabels.spans), find_words(example.text))
+        touched = words_touched(example.on_offer(prelabels.spans), find_words(example.text))
         if spans := [(float(prelabels.doubt[first:stop].max()), key, span) for span, first, stop in touched]:
             best = min(spans)
             phrase = example.text[best[2].start : best[2].end]
@@ -86,12 +55,12 @@ def spot_checks(texts: Iterable[tuple[Example, Prelabels]]) -> list[Finding]:
 
 def _review_one(key: int, answer: Answer, reading: Reading | None, phrases: Phrases) -> Iterator[Finding]:
     example, words = answer.example, find_words(answer.example.text)
-    predicted = set(on_offer(example, reading.spans) if reading else ())
+    predicted = set(example.on_offer(reading.spans) if reading else ())
     # Of two sources that suggest the same, the later one says more.
     disputes = dict.fromkeys(_differences(example.spans, predicted) if reading else (), Kind.MODEL)
     sources = disputes | dict.fromkeys(_rare_readings(example, phrases), Kind.PHRASE)
     for other in answer.others:
-        sources |= dict.fromkeys(_differences(example.spans, on_offer(example, other)), Kind.ANNOTATORS)
+        sources |= dict.fromkeys(_differences(example.spans, example.on_offer(other)), Kind.ANNOTATORS)
     for (annotated, suggested), kind in sources.items():
         score = _support(reading, predicted, words, annotated, suggested) if reading else 0.0
         reason = "A model that never saw this text reads it otherwise."
@@ -133,7 +102,7 @@ def _rare_readings(example: Example, phrases: Phrases) -> Iterator[Difference]:
         uses = phrases.uses(example, span)
         for label, count in uses.most_common(2):
             other = Span(span.start, span.end, label)
-            possible = label == UNMARKED or (on_offer(example, [other]) and other not in present)
+            possible = label == UNMARKED or (example.on_offer([other]) and other not in present)
             if label != span.label and count >= uses[span.label] and possible:
                 yield (span,) * (span.label != UNMARKED), (other,) * (label != UNMARKED)
                 break

@@ -3,24 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from spanloop.formats.labeling import Labeling
+from spanloop.formats.lines import Document
 from spanloop.learning.picks import AUDIT
 from spanloop.learning.working_set import Member
 from spanloop.quality.assessment import Assessment
-from spanloop.quality.evidence import Answer, Unlabelled, on_offer
-from spanloop.quality.review import Finding
+from spanloop.quality.evidence import Answer, Unlabelled
+from spanloop.quality.findings import Finding
+from spanloop.quality.review_lines import review_lines
 from spanloop.quality.stopping import Advice
 from spanloop.service import history, passages
 from spanloop.service.store import Store
 from spanloop.service.tables import Annotation, Kind, Prelabel, Project, Task
 from spanloop.taggers import catalog
-from spanloop.taggers.features import chunks
 from spanloop.taggers.readings import Prelabels
+from spanloop.text.chunks import Progress, chunks
 from spanloop.text.spans import Example, Span
 from spanloop.text.words import split_words
 
@@ -83,10 +86,24 @@ class ProjectAssessment:
             yield from ((_Place(member.entry.key, start), Unlabelled(part, weight)) for start, part in parts)
 
 
+def review_project(store: Store, project: Project, show: Progress) -> Iterator[str]:
+    store.trained_model(project)
+    assessment = ProjectAssessment(store, project, partial(show, "Fitting"))
+    findings = assessment.suspects() + assessment.spot_checks()
+    with store.begin() as db:
+        documents = {key: Document(one.text, one.spans) for key, one in history.examples(db, project).items()}
+    unlabelled = history.StoredPool(store, project.id).texts({finding.key for finding in findings})
+    documents |= {key: Document(text) for key, text in unlabelled.items()}
+    return review_lines(
+        (finding for finding in findings if finding.key in documents),
+        lambda task: (documents[task], {"task": task, "url": store.settings.studio_link(project.studio_id, task)}),
+    )
+
+
 def _parts(labeling: Labeling, whole: Example, marked: Sequence[str] | None = None) -> Iterator[tuple[int, Example]]:
     for start, part in labeling.parts(whole, marked):
         if part.text.strip() and part.labels:
-            yield start, replace(part, spans=tuple(on_offer(part, part.spans)))
+            yield start, replace(part, spans=tuple(part.on_offer(part.spans)))
 
 
 def _answers(db: Session, project: Project, also: Sequence[Example]) -> Iterator[tuple[_Place, Answer]]:

@@ -28,8 +28,9 @@ from spanloop.studio.client import Studio, StudioTimeout
 from spanloop.studio.text_files import TextFiles
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import chunks, shared_featurizer
+from spanloop.taggers.features import shared_featurizer
 from spanloop.taggers.readings import Prelabels
+from spanloop.text.chunks import chunks
 from spanloop.text.spans import Span
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
         threadpool_limits(1, "blas")  # waking a second thread takes longer than the products of one text
+        catalog.tagger_class(catalog.DEFAULT)  # so that its kernels are never compiled in a request
         self.jobs = _start_jobs(self.store)
         self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(32)  # the latest of each project
         self._lock = threading.Lock()

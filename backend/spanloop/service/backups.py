@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from spanloop.database import begin_snapshot
 from spanloop.errors import SpanloopError
-from spanloop.service.fit_process import draft_in
+from spanloop.service.drafts import draft_in
 from spanloop.service.job_process import check_folder_is_free
 from spanloop.service.store import Store
 from spanloop.service.stored_formats import MARK, MOVED, SQLITE, copy_tables, read_mark

@@ -22,7 +22,8 @@ from spanloop.studio.client import Studio
 from spanloop.studio.filters import Condition, ids_within, unlabelled
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import chunks, scratch_featurizer
+from spanloop.taggers.features import scratch_featurizer
+from spanloop.text.chunks import chunks
 
 # Under the model's own version, Label Studio would show these rows and no longer tell us what it serves.
 SUFFIX = "-bulk"

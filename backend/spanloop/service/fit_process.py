@@ -10,8 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import joblib
@@ -19,13 +18,13 @@ from pydantic import BaseModel
 
 from spanloop.errors import SpanloopError
 from spanloop.learning.contest import contest
+from spanloop.service.drafts import PREFIX, move_into_place
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.text.spans import Example
 
 VERDICT = "verdict.json"
 _PROGRESS = "progress.txt"
-_PREFIX = "unfinished-"
 _NICENESS = 10  # whoever is annotating comes first
 
 
@@ -41,7 +40,7 @@ class FitProcess:
     def __init__(self, settings: Settings, job: Job, parent: Path) -> None:
         """It works in a new folder under `parent`, and ends if the worker does."""
         parent.mkdir(parents=True, exist_ok=True)
-        self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        self._folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
         (self._folder / "job.json").write_bytes(
             job.model_copy(update={"terms": settings.terms}).model_dump_json().encode()
         )
@@ -77,24 +76,6 @@ class FitProcess:
         with self._process:
             self._process.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
-
-
-@contextmanager
-def draft_in(parent: Path) -> Iterator[Path]:
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder:
-        yield Path(folder)
-
-
-def move_into_place(model: Path, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)  # left by a worker that was killed before its commit
-    model.rename(folder)
-
-
-def remove_abandoned(parent: Path) -> None:
-    """What a worker that was stopped left under that folder. It holds the annotated texts."""
-    for abandoned in list(parent.rglob(f"{_PREFIX}*")):
-        shutil.rmtree(abandoned, ignore_errors=True)
 
 
 def end_with_parent() -> None:

@@ -15,7 +15,7 @@ from spanloop.service.tables import CARRIED_OVER, Annotation, Kind, Prelabel, Pr
 from spanloop.service.task_rows import TaskReader, TaskRow
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.records import StudioAnnotation, StudioTask
-from spanloop.taggers.features import chunks
+from spanloop.text.chunks import chunks
 from spanloop.text.metrics import count_edits, relabelled_words
 from spanloop.text.spans import Span
 

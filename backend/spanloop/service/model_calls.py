@@ -13,9 +13,10 @@ from spanloop.errors import SpanloopError, Unavailable
 from spanloop.settings import Settings
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.features import chunks, local_encoder
+from spanloop.taggers.features import local_encoder
 from spanloop.taggers.readings import Prelabels
 from spanloop.taggers.vector_cache import Vectors
+from spanloop.text.chunks import chunks
 from spanloop.text.spans import Span
 
 logger = logging.getLogger(__name__)

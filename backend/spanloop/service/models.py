@@ -12,7 +12,8 @@ from spanloop.learning.learner import Learner
 from spanloop.learning.pool import Entry
 from spanloop.service import history, passages
 from spanloop.service.challenger import Challenger
-from spanloop.service.fit_process import FitProcess, Job, draft_in, move_into_place, remove_abandoned
+from spanloop.service.drafts import draft_in, move_into_place, remove_abandoned
+from spanloop.service.fit_process import FitProcess, Job
 from spanloop.service.model_calls import held_model, hold_model, release_model
 from spanloop.service.removal import remove_old_models
 from spanloop.service.store import Store, digest

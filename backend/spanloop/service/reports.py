@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from spanloop.quality.estimate import Estimate, Interval
-from spanloop.quality.review import Finding
+from spanloop.quality.findings import Finding
 from spanloop.quality.stopping import Advice
 from spanloop.service.store import digest
 from spanloop.service.tables import Annotation, Kind, Project, StoredReport, Task

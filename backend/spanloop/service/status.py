@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from spanloop.errors import SpanloopError
 from spanloop.learning.caveats import caveats
 from spanloop.learning.contest import CHALLENGER
 from spanloop.learning.forecasters import make_forecaster
@@ -68,18 +67,6 @@ class Status(BaseModel):
     problems: list[str]
     last_error: str | None
     last_error_at: datetime | None
-
-
-def find_projects(store: Store, studio_id: int | None) -> list[Project]:
-    """The project with that number, or all."""
-    projects, folder = store.projects(), store.settings.model_dir
-    if not projects:
-        raise SpanloopError(f"{folder} holds no project. Set MODEL_DIR as the backend has it, or connect one.")
-    if studio_id is None:
-        return list(projects.values())
-    if studio_id not in projects:
-        raise SpanloopError(f"{folder} holds no project {studio_id}. Give --project one of {sorted(projects)}.")
-    return [projects[studio_id]]
 
 
 def _unlearned(db: Session, project: Project, answers: Mapping[int, Annotation]) -> Iterator[str]:

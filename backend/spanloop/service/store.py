@@ -40,6 +40,17 @@ class Store:
         with self.begin() as db:
             return {row.studio_id: row for row in db.scalars(select(Project).order_by(Project.created))}
 
+    def named(self, studio_id: int | None) -> list[Project]:
+        """The project with the number that a person gave, or else all. There is at least one."""
+        projects, folder = self.projects(), self.settings.model_dir
+        if not projects:
+            raise SpanloopError(f"{folder} holds no project. Set MODEL_DIR as the backend has it, or connect one.")
+        if studio_id is None:
+            return list(projects.values())
+        if studio_id not in projects:
+            raise SpanloopError(f"{folder} holds no project {studio_id}. Give --project one of {sorted(projects)}.")
+        return [projects[studio_id]]
+
     def find(self, studio_id: int, created: int | None = None) -> Project | None:
         """By Label Studio's number; the newest, unless the creation time is given."""
         query = select(Project).filter_by(studio_id=studio_id).order_by(Project.created.desc())

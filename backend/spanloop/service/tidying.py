@@ -20,7 +20,7 @@ from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.filters import changed_since, more_than
 from spanloop.studio.queue_rows import RETIRED
 from spanloop.studio.records import StudioPrediction, StudioTask
-from spanloop.taggers.features import chunks
+from spanloop.text.chunks import chunks
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,8 @@ _REASONS = {
     FIRST_BATCH: "Part of a varied start",
     RESERVE: "Drawn at random, in case the picks run out",
     "mnlp": "The model is unsure of it, for its length",
-    "mnlp-density": "The model is unsure of it, and it is typical",
     "coverage": "It has words that the model doubts in many texts",
     "lookalikes": "Its words are like many that the model doubts",
-    "egal": "It is typical, but unlike what is labelled",
     "variety": "It stands for many texts",
     "random": "Drawn at random",
 }

@@ -1,26 +1,22 @@
 """Every strategy on every split, on all cores."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import get_args
 
 import joblib
 
-from spanloop.errors import SpanloopError
-from spanloop.formats.lines import Document
+from spanloop.formats.lines import Document, labels_in
 from spanloop.names import find_name
 from spanloop.settings import ForecasterName, Settings
-from spanloop.simulation.corpus import Gold, Protocol, Split, filter_tokens, labelled, split
+from spanloop.simulation.corpus import Protocol, Split, filter_tokens, labelled, split
 from spanloop.simulation.replay import replay, supervised
 from spanloop.simulation.results import BASELINE, Curve, Results
 from spanloop.strategies import find_experts, uses_vectors
 from spanloop.taggers import catalog
-from spanloop.taggers.features import chunks
+from spanloop.text.chunks import Progress, prepare_all
 from spanloop.text.tags import are_parts_of_speech
-
-# Called with an activity, the steps done and the steps in all.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -41,15 +37,10 @@ def plan(
     rivals = {BASELINE if name.strip().lower() == BASELINE else name: _rival(name, settings) for name in names}
     corpus = list(labelled(documents))
     if settings.preset == "paper" and not keep_all_tokens:
-        pos = are_parts_of_speech((gold.example for gold in corpus), _labels(corpus))
+        pos = are_parts_of_speech((gold.example for gold in corpus), labels_in(gold.spans for gold in corpus))
         corpus = [filter_tokens(gold, pos) for gold in corpus]
-    if not (labels := _labels(corpus)):
-        raise SpanloopError('The corpus has no spans. Give CoNLL, or JSONL with a "spans" list on each line.')
+    labels = labels_in(gold.spans for gold in corpus)
     return Plan(settings, rivals, protocol, labels, split(corpus, protocol, settings.seed))
-
-
-def _labels(corpus: Iterable[Gold]) -> list[str]:
-    return sorted({span.label for gold in corpus for span in gold.spans})
 
 
 def _rival(name: str, settings: Settings) -> Settings:
@@ -86,10 +77,8 @@ def _encode_once(plan: Plan, progress: Progress) -> None:
     tagger.fit([gold.example for gold in first.pool[: plan.protocol.start]], plan.labels)  # it then knows what it reads
     pools = {gold.text for one in plan.splits for gold in one.pool}
     compared = pools if any(uses_vectors(find_experts(rival).values()) for rival in plan.rivals.values()) else set()
-    texts, done = sorted(pools | {gold.text for gold in first.test}), 0
-    for chunk in chunks(texts, len):
-        progress("Encoding", done, len(texts))
-        for _ in chain(tagger.prepare(chunk), tagger.featurizer.prepare(compared.intersection(chunk))):
-            pass
-        done += len(chunk)
-    progress("Encoding", done, len(texts))
+    prepare_all(
+        lambda chunk: chain(tagger.prepare(chunk), tagger.featurizer.prepare(compared.intersection(chunk))),
+        sorted(pools | {gold.text for gold in first.test}),
+        progress,
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from spanloop.simulation.replay import Point, Run
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 SCORES = {"span_f1": "Span F1", "token_f1": "Token F1"}
 COSTS = {"texts": "Texts labelled", "words": "Words read"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spanloop.simulation.results import BASELINE, COSTS, SCORES, Curve, Results, half_width
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 
 def describe(results: Results) -> str:

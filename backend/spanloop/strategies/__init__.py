@@ -11,23 +11,20 @@ from spanloop.settings import Settings
 from spanloop.strategies.base import Candidates, Strategy
 from spanloop.strategies.confidence import CONFIDENCE_STRATEGIES
 from spanloop.strategies.coverage import coverage
-from spanloop.strategies.egal import egal, egal_bert, egal_jaccard
+from spanloop.strategies.egal import egal_bert, egal_jaccard
 from spanloop.strategies.information_density import density_bert, density_jaccard
 from spanloop.strategies.learned import learned
 from spanloop.strategies.lookalikes import lookalikes
 from spanloop.strategies.mnlp import mnlp
-from spanloop.strategies.mnlp_density import mnlp_density
 from spanloop.strategies.uncertainty import entropy, least_confidence, margin
 from spanloop.strategies.uniform import uniform
 from spanloop.strategies.variety import variety
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 STRATEGIES: dict[str, Strategy] = {
     "mnlp": mnlp,
-    "mnlp-density": mnlp_density,
     "coverage": coverage,
     "lookalikes": lookalikes,
-    "egal": egal,
     "random": uniform,
     "variety": variety,
     "learned": learned,
@@ -46,7 +43,7 @@ MIXTURES = {
     "default": ("mnlp", "coverage", "lookalikes"),
     "paper": ("least-confidence", "egal-jaccard", "egal-bert", "density-jaccard", "density-bert", "random"),
 }
-_COMPARING_TEXTS = {mnlp_density, egal, variety, egal_bert, density_bert}
+_COMPARING_TEXTS = {variety, egal_bert, density_bert}
 
 
 def expert_names(settings: Settings) -> list[str]:

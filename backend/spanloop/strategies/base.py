@@ -11,10 +11,10 @@ from spanloop.errors import SpanloopError
 from spanloop.strategies.cost import Cost
 from spanloop.strategies.similarity import Cosine, Jaccard, Similarity
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.chain import Doubles, Floats
-from spanloop.taggers.features import chunks
 from spanloop.taggers.readings import Prelabels, Reading, most_doubted
 from spanloop.taggers.spelling import Hashes, word_hashes
+from spanloop.text.arrays import Doubles, Floats
+from spanloop.text.chunks import chunks
 from spanloop.text.spans import Example
 
 # Strategies see this many of the latest answers, so that a round costs the same in any project.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanloop.strategies.base import Candidates, Strategy
-from spanloop.taggers.chain import Doubles
 from spanloop.taggers.readings import Reading
+from spanloop.text.arrays import Doubles
 
 
 class Confidences(NamedTuple):

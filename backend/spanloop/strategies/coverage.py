@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spanloop.strategies.base import Candidates, greedy
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 
 def coverage(candidates: Candidates, rng: np.random.Generator) -> Doubles:

@@ -7,19 +7,9 @@ import numpy as np
 
 from spanloop.strategies.base import Candidates, greedy
 from spanloop.strategies.similarity import Similarity
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
-# The share of the pool that counts as novel: 0 is diversity alone, and 1 density alone.
-_NOVEL_SHARE = 0.25
 PAPER_W = 0.5
-
-
-def egal(candidates: Candidates, rng: np.random.Generator) -> Doubles:
-    """Ours, which ranks per cost."""
-    similarity = candidates.cosine
-    novel = similarity.familiarity <= np.quantile(similarity.familiarity, _NOVEL_SHARE)
-    value = candidates.per_cost(similarity.density * candidates.words)
-    return value / max(1.0, float(value.max())) + novel
 
 
 def egal_jaccard(candidates: Candidates, rng: np.random.Generator) -> Doubles:

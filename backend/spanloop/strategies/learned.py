@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, logit
 
 from spanloop.strategies.base import Candidates
-from spanloop.taggers.chain import Doubles, Floats
 from spanloop.taggers.lbfgs import minimize
 from spanloop.taggers.readings import Prelabels
 from spanloop.taggers.spelling import spell, word_hashes
+from spanloop.text.arrays import Doubles, Floats
 from spanloop.text.metrics import relabelled_words, word_labels
 from spanloop.text.words import labelled_words
 

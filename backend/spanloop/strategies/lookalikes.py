@@ -3,7 +3,8 @@
 import numpy as np
 
 from spanloop.strategies.base import Candidates, greedy
-from spanloop.taggers.chain import Doubles
+from spanloop.strategies.similarity import directions
+from spanloop.text.arrays import Doubles
 
 _COMPARED, _SAMPLED = 1200, 300
 
@@ -11,10 +12,8 @@ _COMPARED, _SAMPLED = 1200, 300
 def lookalikes(candidates: Candidates, rng: np.random.Generator) -> Doubles:
     count = len(candidates.doubt)
     doubted = np.sort(np.argpartition(-candidates.doubt, min(count - 1, _COMPARED))[:_COMPARED])
-    # Raw vectors all point much the same way, until each dimension is standardised.
     usual = candidates.word_vectors(np.arange(0, count, -(-count // _SAMPLED)))
-    vectors = (candidates.word_vectors(doubted) - usual.mean(axis=0)) / (usual.std(axis=0) + np.float32(1e-6))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-6)
+    vectors = directions(candidates.word_vectors(doubted), usual)
     likeness = (vectors @ vectors.T).clip(0, 1)
     likeness *= likeness * likeness  # only a close likeness counts
     owners, left = candidates.bounds.searchsorted(doubted, "right") - 1, candidates.doubt[doubted]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spanloop.strategies.base import Candidates
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 
 def mnlp(candidates: Candidates, rng: np.random.Generator) -> Doubles:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spanloop.taggers.chain import Floats
 from spanloop.taggers.spelling import Hashes
+from spanloop.text.arrays import Floats
 
 REFERENCES = 500
 _BLOCK = 4096
@@ -62,14 +62,18 @@ class Similarity(ABC):
         return np.concatenate([block.max(axis=1, initial=0) for block in self._blocks(self._labelled)])
 
 
+def directions(vectors: Floats, usual: Floats) -> Floats:
+    """Of length 1. Raw vectors all point much the same way, until each dimension is standardised."""
+    vectors = (vectors - usual.mean(axis=0)) / (usual.std(axis=0) + np.float32(1e-6))
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-6))
+
+
 class Cosine(Similarity):
     """Of mean word vectors. Texts that point apart count as 0."""
 
     def __init__(self, candidates: Sequence[Floats], labelled: Sequence[Floats]) -> None:
-        # Raw embeddings all point much the same way, until each dimension is standardised.
         rows, count = np.stack([*candidates, *labelled]), len(candidates)
-        rows = (rows - rows[:count].mean(axis=0)) / (rows[:count].std(axis=0) + np.float32(1e-6))
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-6)
+        rows = directions(rows, usual=rows[:count])
         super().__init__(rows[:count], rows[count:])
 
     def _between(self, rows: Floats, others: Floats) -> Floats:

@@ -6,7 +6,7 @@ Scores are logarithms, since the probabilities of a long text's taggings would a
 import numpy as np
 
 from spanloop.strategies.base import Candidates
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 _TIE = 1e-12
 

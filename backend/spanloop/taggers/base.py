@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from spanloop.settings import Settings
-from spanloop.taggers.features import Featurizer, chunks, shared_featurizer
+from spanloop.taggers.features import Featurizer, shared_featurizer
 from spanloop.taggers.readings import Prelabels, Reading
+from spanloop.text.chunks import chunks
 from spanloop.text.spans import Example, Span, check_list, check_text
 
 

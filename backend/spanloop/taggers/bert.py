@@ -1,23 +1,23 @@
 """The tagger of hgliyuhao's post: a fine-tuned encoder with a sigmoid for each tag and no CRF, so spans may overlap."""
 
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from cachetools import LRUCache
 from scipy.special import expit
 
 from spanloop.settings import Settings
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.chain import Floats
-from spanloop.taggers.features import chunks, windows_of
+from spanloop.taggers.features import windows_of
 from spanloop.taggers.fine_tuning import Network
+from spanloop.taggers.memory import Memory
 from spanloop.taggers.readings import IndependentTags, Reading
-from spanloop.taggers.spelling import MEMORY_WORDS, spell
+from spanloop.taggers.spelling import spell
 from spanloop.taggers.weight_files import read_weights, write_weights
+from spanloop.text.arrays import Floats
+from spanloop.text.chunks import chunks
 from spanloop.text.layers import relations
 from spanloop.text.overlapping_tags import spans_of, targets
 from spanloop.text.spans import Example
@@ -32,21 +32,17 @@ class _Model:
     network: Network
     scheme: TagScheme
     overlaps: bool  # whether the examples had any; if not, neither do its answers
-    remembered: LRUCache[str, Floats] = field(default_factory=lambda: LRUCache(MEMORY_WORDS, len))
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    remembered: Memory[Floats] = field(default_factory=lambda: Memory(len))
 
     def run(self, windows: Iterable[str]) -> Iterator[dict[str, Floats]]:
         """The tags' chances in each window, a batch at a time."""
         wanted = set(windows)
-        with self.lock:
-            found = {window: self.remembered[window] for window in wanted if window in self.remembered}
-        if found:
+        if found := self.remembered.recall(wanted):
             yield found
         missing = sorted(wanted - found.keys(), key=lambda window: (len(window), window))
         for batch in chunks(missing, lambda window: len(split_words(window)), self.network.batch_words):
             found = dict(zip(batch, map(expit, self.network.read(batch)), strict=True))
-            with self.lock:
-                self.remembered.update(found)
+            self.remembered.keep(found)
             yield found
 
     def reading(self, text: str, chances: Floats) -> Reading:

@@ -11,9 +11,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Bounds = NDArray[np.int64]
+from spanloop.text.arrays import Bounds, Doubles, Floats
+
 Successors = NDArray[np.uint64]  # for each tag, the range that holds all the tags which may follow it
 
 

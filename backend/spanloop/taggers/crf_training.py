@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spanloop.taggers.chain import Doubles, Floats, Posterior, forward_backward
-from spanloop.taggers.crf_weights import Weights, Words, legal, look_up
+from spanloop.taggers.chain import Posterior, forward_backward
+from spanloop.taggers.chain_readings import forbid_unfinished
+from spanloop.taggers.crf_weights import Weights, Words, legal
 from spanloop.taggers.lexicon import Lexicon
-from spanloop.taggers.readings import forbid_unfinished
-from spanloop.taggers.spelling import spell
+from spanloop.taggers.spelling import look_up, spell
+from spanloop.text.arrays import Doubles, Floats
 from spanloop.text.spans import Example
 from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags
 from spanloop.text.words import labelled_words

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from spanloop.taggers.chain import Bounds, Doubles, Floats
 from spanloop.taggers.features import Features
 from spanloop.taggers.head_start import Hints
 from spanloop.taggers.lexicon import Blends
 from spanloop.taggers.spelling import Hashes, are_symbols
+from spanloop.text.arrays import Bounds, Doubles, Floats
 from spanloop.text.tags import EdgeScheme, TagScheme
 
 # Spans seldom begin or end with punctuation or an emoji, and a few examples may not show that.
@@ -49,14 +48,6 @@ class Weights:
     transitions: Floats
     by_row: Floats  # the lexicon's table times `dense`, so that a model which was just opened reads at once
     trust: Floats  # what a hint adds to the score of its tag, beside what was learned of it
-
-
-def look_up(hashes: Hashes, vocabulary: Hashes) -> sparse.csr_array:
-    """[row of `hashes`, vocabulary entry]: 1 where the row has that feature."""
-    columns = np.minimum(vocabulary.searchsorted(hashes), len(vocabulary) - 1)
-    known = (vocabulary[columns] == hashes).astype(np.float32)
-    rows = np.arange(0, hashes.size + 1, hashes.shape[1])
-    return sparse.csr_array((known.ravel(), columns.ravel(), rows), shape=(len(hashes), len(vocabulary)))
 
 
 def legal(transitions: Floats, scheme: TagScheme) -> Doubles:

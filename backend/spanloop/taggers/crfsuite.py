@@ -10,13 +10,13 @@ import pycrfsuite
 
 from spanloop.settings import Settings
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.chain import Doubles, Floats
-from spanloop.taggers.crf_weights import look_up
+from spanloop.taggers.chain_readings import read_chains
 from spanloop.taggers.features import entity_featurizer
 from spanloop.taggers.paper_features import Frequencies, ner_features, pos_features
-from spanloop.taggers.readings import Reading, read_chains
-from spanloop.taggers.spelling import Hashes, spell
+from spanloop.taggers.readings import Reading
+from spanloop.taggers.spelling import Hashes, look_up, spell
 from spanloop.taggers.weight_files import read_weights, write_weights
+from spanloop.text.arrays import Doubles, Floats
 from spanloop.text.spans import Example
 from spanloop.text.tags import Tags, TagScheme
 

@@ -1,26 +1,25 @@
 """Texts as numbers: from memory if they were used lately, else from the disk cache, else from the encoder."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import cached
 from numpy.typing import NDArray
 
 from spanloop.settings import Settings
-from spanloop.taggers.spelling import MEMORY_WORDS, Hashes, spell
+from spanloop.taggers.memory import Memory
+from spanloop.taggers.spelling import Hashes, spell
 from spanloop.taggers.vector_cache import VectorCache, Vectors, cache_place
+from spanloop.text.chunks import chunks
 from spanloop.text.spans import check_text
 from spanloop.text.words import Offsets, cut_windows, mend_surrogates, split_words
-
-# Longer inputs are worked through in chunks of this size, which is still enough to batch by length.
-CHUNK_CHARACTERS = 200_000
-
-Item = TypeVar("Item")
 
 
 class WindowEncoder(Protocol):
@@ -32,7 +31,23 @@ class WindowEncoder(Protocol):
 EncoderLoader = Callable[[str], WindowEncoder]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Loading a model makes millions of objects that stay, and the collector would go through them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # they are now of the oldest generation
+        if enabled:
+            gc.enable()
+
+
 @cached({}, condition=threading.Condition())
+@_uncollected()
 def local_encoder(name: str) -> WindowEncoder:
     """One copy a process, loaded on first use."""
     from spanloop.taggers.encoder import Encoder
@@ -41,6 +56,7 @@ def local_encoder(name: str) -> WindowEncoder:
 
 
 @cached({}, condition=threading.Condition())
+@_uncollected()
 def _local_entity_tagger(name: str) -> WindowEncoder:
     from spanloop.taggers.encoder import EntityTagger
 
@@ -63,14 +79,12 @@ class Features:
 class Featurizer:
     def __init__(self, encoder: str, disk: VectorCache, load: EncoderLoader) -> None:
         self._encoder, self._disk, self._load = encoder, disk, load
-        self._memory: LRUCache[str, Features] = LRUCache(MEMORY_WORDS, lambda features: len(features.words) + 1)
-        self._lock = threading.Lock()
+        self._memory = Memory[Features](lambda features: len(features.words))
 
     def features(self, texts: Sequence[str]) -> list[Features]:
-        with self._lock:
-            found = {text: features for text in texts if (features := self._memory.get(text))}
+        found = self._memory.recall(texts)
         for chunk in chunks(dict.fromkeys(text for text in texts if text not in found), len):
-            found |= self._build(chunk)
+            found |= self._memory.keep(self._build(chunk))
         return [found[text] for text in texts]
 
     def prepare(self, texts: Iterable[str]) -> Iterator[None]:
@@ -91,9 +105,6 @@ class Featurizer:
             rows = np.concatenate([vectors[window] for window in windows] or [np.empty((0, 0), np.float16)])
             words, spelling = spell(text)
             built[text] = Features(words, rows, spelling)
-            if len(words) < MEMORY_WORDS:
-                with self._lock:
-                    self._memory[text] = built[text]
         return built
 
     def _batches(self, windows: Iterable[str]) -> Iterator[list[str]]:
@@ -110,19 +121,6 @@ class Featurizer:
 
 def windows_of(text: str) -> list[str]:
     return list(cut_windows(mend_surrogates(check_text(text)), spell(text).words))
-
-
-def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUNK_CHARACTERS) -> Iterator[list[Item]]:
-    """Consecutive items, each chunk ending once its sizes reach the limit."""
-    chunk, total = [], 0
-    for item in items:
-        chunk.append(item)
-        total += size(item)
-        if total >= limit:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
 
 
 def shared_featurizer(settings: Settings, load: EncoderLoader = local_encoder) -> Featurizer:

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from spanloop.taggers.arithmetic import fastest_float
-from spanloop.taggers.chain import Floats
-from spanloop.taggers.features import chunks
 from spanloop.taggers.transformer import Pieces, Transformer
+from spanloop.text.arrays import Floats
+from spanloop.text.chunks import chunks
 
 ENCODER_RATE, HEAD_RATE = 1e-4, 2e-3
 BATCH_WORDS = 200

@@ -1,7 +1,6 @@
 """Hints from term lists and from an existing model: the first pre-labels, and then features of the default tagger."""
 
 import logging
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -10,17 +9,18 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-from cachetools import LRUCache
 
 from spanloop.formats.term_lists import read_terms
 from spanloop.formats.token_tags import parse_tags
 from spanloop.settings import Settings
-from spanloop.taggers.chain import Floats
-from spanloop.taggers.features import chunks, entity_featurizer
+from spanloop.taggers.features import entity_featurizer
+from spanloop.taggers.memory import Memory
 from spanloop.taggers.readings import Reading
-from spanloop.taggers.spelling import MEMORY_WORDS, Hashes, spell
+from spanloop.taggers.spelling import Hashes, spell
 from spanloop.taggers.term_matching import Terms
 from spanloop.taggers.weight_files import read_weights, write_weights
+from spanloop.text.arrays import Floats
+from spanloop.text.chunks import chunks
 from spanloop.text.layers import outermost
 from spanloop.text.spans import Span
 from spanloop.text.tags import OUTSIDE, EdgeScheme, Tags, TagScheme
@@ -131,22 +131,19 @@ class HeadStart:
         return [EdgeScheme(labels) for labels in (self.term_labels, _labels_in(self.model_tags)) if labels]
 
     @cached_property
-    def _memory(self) -> tuple[LRUCache[str, Tags], threading.Lock]:
-        return LRUCache(MEMORY_WORDS, lambda tags: len(tags) + 1), threading.Lock()
+    def _memory(self) -> Memory[Tags]:
+        return Memory(len)
 
     def _tags(self, texts: Sequence[str]) -> list[Tags]:
         """[word, source] for each text."""
-        memory, lock = self._memory
-        with lock:
-            found = {text: memory[text] for text in texts if text in memory}
+        found = self._memory.recall(texts)
         for chunk in chunks(dict.fromkeys(text for text in texts if text not in found), len):
             sources = [[self.terms.find(text, self.term_labels) for text in chunk]] if self.term_labels else []
             sources += [self._predicted(chunk, self.model)] if self.model else []
             for text, *spans in zip(chunk, *sources, strict=True):
                 pairs = zip(self._schemes, spans, strict=True)
                 found[text] = np.column_stack([scheme.tags(own, spell(text).words) for scheme, own in pairs])
-            with lock:
-                memory.update({text: found[text] for text in chunk if len(found[text]) < MEMORY_WORDS})
+            self._memory.keep({text: found[text] for text in chunk})
         return [found[text] for text in texts]
 
     def _predicted(self, texts: Sequence[str], model: str) -> list[list[Span]]:

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from spanloop.taggers.arithmetic import Product
-from spanloop.taggers.chain import Floats
+from spanloop.text.arrays import Floats
 
 
 def quantise(model: torch.nn.Module, product: Product, run_sample: Callable[[], object]) -> None:

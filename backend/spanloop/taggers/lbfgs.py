@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spanloop.taggers.chain import Floats
+from spanloop.text.arrays import Floats
 
 _MEMORY = 10
 _MAX_MOVE = 5.0  # of any one weight in one step; far more would overflow the chain's exponentials

@@ -4,21 +4,21 @@ With few labels, one word's vector is a noisy guide. So it is drawn towards the 
 towards the nearest prototypes: the centres of clusters of words, in which rare words count as much as common ones.
 """
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 from scipy import sparse
 
-from spanloop.taggers.chain import Floats
-from spanloop.taggers.features import Features, chunks
-from spanloop.taggers.spelling import MEMORY_WORDS, WORD, Hashes
+from spanloop.taggers.features import Features
+from spanloop.taggers.memory import Memory
+from spanloop.taggers.spelling import WORD, Hashes
 from spanloop.taggers.widening import widen
+from spanloop.text.arrays import Floats
+from spanloop.text.chunks import chunks
 
 _PRIOR_WORDS = 20  # a dimension's spread, seen in few words, is drawn towards the usual one
 _PROTOTYPES, _WORDS_A_PROTOTYPE = 256, 30
@@ -75,16 +75,12 @@ class Lexicon:
 
     def blends(self, texts: Sequence[str], features: Sequence[Features]) -> Blends:
         """For the texts end to end. At least one must have a word."""
-        vectors, (memory, lock) = stack(features), self._memory
-        with lock:
-            found = {text: recipe for text in texts if (recipe := memory.get(text)) is not None}
+        vectors, found = stack(features), self._memory.recall(texts)
         new = {text: one for text, one in zip(texts, features, strict=True) if text not in found and len(one.words)}
         for block in chunks(new, lambda text: len(new[text].words), BLOCK_WORDS):
             ends = np.cumsum([len(new[text].words) for text in block])
             parts = np.split(self._recipes([new[text] for text in block]), ends[:-1])
-            found |= {text: part.tobytes() for text, part in zip(block, parts, strict=True)}
-            with lock:
-                memory.update({text: found[text] for text in block if len(found[text]) < memory.maxsize})
+            found |= self._memory.keep({text: part.tobytes() for text, part in zip(block, parts, strict=True)})
         recipes = np.frombuffer(b"".join(found.get(text, b"") for text in texts), _RECIPE)
         rows = np.arange(0, recipes["rows"].size + 1, 2 + _NEAREST)
         shares = recipes["shares"].ravel(), recipes["rows"].ravel(), rows
@@ -107,8 +103,8 @@ class Lexicon:
         return np.vstack([self.mean * self.scale, self.means, self.prototypes], dtype=np.float32)
 
     @cached_property
-    def _memory(self) -> tuple[LRUCache[str, bytes], threading.Lock]:
-        return LRUCache(MEMORY_WORDS * _RECIPE.itemsize, len), threading.Lock()
+    def _memory(self) -> Memory[bytes]:
+        return Memory(lambda recipes: len(recipes) // _RECIPE.itemsize)
 
     def _recipes(self, texts: Sequence[Features]) -> NDArray[Any]:
         hashes, vectors = np.concatenate([text.spelling[:, WORD] for text in texts]), stack(texts)

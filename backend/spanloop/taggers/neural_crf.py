@@ -12,16 +12,18 @@ import numpy as np
 from spanloop.errors import SpanloopError
 from spanloop.settings import Settings
 from spanloop.taggers.base import Tagger
-from spanloop.taggers.chain import Floats
+from spanloop.taggers.chain_readings import read_chains
 from spanloop.taggers.crf_training import Objective
-from spanloop.taggers.crf_weights import Weights, Words, legal, look_up
-from spanloop.taggers.features import Features, chunks
+from spanloop.taggers.crf_weights import Weights, Words, legal
+from spanloop.taggers.features import Features
 from spanloop.taggers.head_start import HeadStart
 from spanloop.taggers.lbfgs import minimize
 from spanloop.taggers.lexicon import BLOCK_WORDS, Lexicon
-from spanloop.taggers.readings import LayeredTags, Reading, read_chains
-from spanloop.taggers.spelling import spell
+from spanloop.taggers.readings import LayeredTags, Reading
+from spanloop.taggers.spelling import look_up, spell
 from spanloop.taggers.weight_files import read_weights, write_weights
+from spanloop.text.arrays import Floats
+from spanloop.text.chunks import chunks
 from spanloop.text.layers import Layer, Relation, layers, merge, relations
 from spanloop.text.spans import Example
 from spanloop.text.tags import EdgeScheme

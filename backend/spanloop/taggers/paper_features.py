@@ -11,8 +11,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from spanloop.taggers.crf_weights import look_up
-from spanloop.taggers.spelling import MEMORY_WORDS, Hashes
+from spanloop.taggers.spelling import MEMORY_WORDS, Hashes, look_up
 from spanloop.text.words import mend_surrogates, split_words
 
 _REACH = 3  # of the neighbours, the suffixes and the last phonemes

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import entr, logit
 
-from spanloop.taggers import chain
-from spanloop.taggers.chain import Bounds, Doubles, Floats
+from spanloop.text.arrays import Floats
 from spanloop.text.spans import Span
-from spanloop.text.tags import OUTSIDE, TagScheme
-from spanloop.text.words import Offsets, is_spoken
 
 
 class Distribution(Protocol):
@@ -26,20 +22,6 @@ class Distribution(Protocol):
 
     def lead(self) -> float:
         """The log of how many times likelier the best tagging is than the second best."""
-
-
-@dataclass(frozen=True)
-class ChainTags:
-    marginals: Floats
-    emissions: Floats
-    transitions: Doubles
-    scheme: TagScheme
-
-    def entropy(self) -> float:
-        return chain.entropy(self.emissions, self.transitions)
-
-    def lead(self) -> float:
-        return chain.lead(self.emissions, self.transitions)
 
 
 @dataclass(frozen=True)
@@ -114,33 +96,3 @@ def most_doubted(doubt: Floats, words: int) -> slice:
         return slice(0, len(doubt))
     first = int(np.correlate(doubt, 4 + np.hanning(words + 2)[1:-1]).argmax())
     return slice(first, first + words)
-
-
-def forbid_unfinished(emissions: Floats, bounds: Bounds, scheme: TagScheme) -> None:
-    emissions[np.ix_(bounds[1:][np.diff(bounds) > 0] - 1, scheme.unfinished)] = -np.inf
-
-
-def read_chains(
-    texts: Sequence[str], words: Sequence[Offsets], emissions: Floats, transitions: Doubles, scheme: TagScheme
-) -> list[Reading]:
-    """`emissions` has the words of all the texts, end to end."""
-    if scheme.every_word:
-        emissions[np.concatenate(list(map(is_spoken, texts, words))), OUTSIDE] = -np.inf
-    bounds = np.cumsum([0, *map(len, words)], dtype=np.int64)
-    forbid_unfinished(emissions, bounds, scheme)
-    posterior = chain.forward_backward(emissions, transitions, bounds)
-    best = chain.viterbi(emissions, transitions, bounds)
-    confidence = posterior.marginals[np.arange(len(best.tags)), best.tags]
-    log_probabilities = np.minimum(best.scores - posterior.log_partition, 0).tolist()
-    doubt, tagged = 1 - confidence, np.append(0, np.cumsum(best.tags != OUTSIDE))[bounds].tolist()
-    return [
-        Reading(
-            scheme.spans(best.tags[first:stop], offsets, confidence[first:stop]) if before < after else [],
-            log_probability,
-            doubt[first:stop],
-            ChainTags(posterior.marginals[first:stop], emissions[first:stop], transitions, scheme),
-        )
-        for offsets, (first, stop), (before, after), log_probability in zip(
-            words, pairwise(bounds.tolist()), pairwise(tagged), log_probabilities, strict=True
-        )
-    ]

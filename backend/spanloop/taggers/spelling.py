@@ -10,6 +10,7 @@ from zlib import crc32
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
+from scipy import sparse
 
 from spanloop.text.words import Offsets, find_words, mend_surrogates
 
@@ -67,3 +68,11 @@ def _kind(character: str) -> str:
     if character.isalpha():
         return "X" if character.isupper() else "x"
     return "0" if character.isdigit() else character
+
+
+def look_up(hashes: Hashes, vocabulary: Hashes) -> sparse.csr_array:
+    """[row of `hashes`, vocabulary entry]: 1 where the row has that feature."""
+    columns = np.minimum(vocabulary.searchsorted(hashes), len(vocabulary) - 1)
+    known = (vocabulary[columns] == hashes).astype(np.float32)
+    rows = np.arange(0, hashes.size + 1, hashes.shape[1])
+    return sparse.csr_array((known.ravel(), columns.ravel(), rows), shape=(len(hashes), len(vocabulary)))

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from spanloop.taggers.chain import Floats
+from spanloop.text.arrays import Floats
 
 
 def widen(halves: NDArray[np.float16]) -> Floats:

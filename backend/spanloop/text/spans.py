@@ -45,6 +45,10 @@ class Example:
         within = ((0, len(self.text)),) if self.within is None else self.within
         return [span for span in spans if any(span.start < end and start < span.end for start, end in within)]
 
+    def on_offer(self, spans: Iterable[Span]) -> list[Span]:
+        """Those of the spans that its annotator could have drawn."""
+        return [span for span in spans if self.labels is None or span.label in self.labels]
+
     def stretches(self) -> Iterator["Example"]:
         """Each labelled stretch as a text of its own, for a tagger that cannot learn from part of one."""
         if self.within is None:

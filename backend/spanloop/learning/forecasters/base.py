@@ -9,7 +9,7 @@ import numpy as np
 
 from spanloop.learning.batch import deal, take_turns
 from spanloop.learning.picks import Round
-from spanloop.taggers.chain import Doubles
+from spanloop.text.arrays import Doubles
 
 
 class Ballot(NamedTuple):

@@ -32,7 +32,8 @@ from spanloop.service.tables import Project
 from spanloop.service.worker import Worker
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
-from spanloop.taggers.features import chunks, shared_featurizer
+from spanloop.taggers.features import shared_featurizer
+from spanloop.text.chunks import chunks
 
 logger = logging.getLogger(__name__)
 
