@@ -36,6 +36,8 @@ services:
       # It needs both off to call a backend on a private network.
       LABEL_STUDIO_ML_BLOCK_LOCAL_IP: "false"
       LABEL_STUDIO_SSRF_PROTECTION_ENABLED: "false"
+      # Else each request of `spanloop prelabel` has it count the whole project again.
+      LABEL_STUDIO_fflag_fix_back_4620_memory_efficient_predictions_import_08012025_short: "true"
     ports:
       - 127.0.0.1:8080:8080
     volumes:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -70,6 +71,13 @@ def test_an_encoder_that_cannot_load_names_the_setting(tmp_path):
 
 
 @pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="the limit below is for x86")
+def test_damaged_weights_are_an_error_like_any_other(tmp_path, shallow_encoder):
+    shutil.copytree(shallow_encoder, tmp_path / "copy")
+    (tmp_path / "copy/model.safetensors").write_bytes(b"\xff" * 100)
+    with pytest.raises(SpanloopError, match="Cannot load the model"):
+        Encoder(str(tmp_path / "copy"))
+
+
 def test_a_cpu_without_bfloat16_gets_float32():
     script = "import torch, spanloop.taggers.arithmetic as e; print(e.fastest_float(torch.device('cpu')))"
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}

@@ -174,3 +174,9 @@ def test_every_stored_task_becomes_a_candidate_in_time(store):
         seen |= working_set.members.keys()
         working_set.rotate()
     assert seen == pool.texts(range(100)).keys() and len(seen) == 28
+
+
+def test_a_postgresql_that_is_read_only_is_named(postgres, tmp_path):
+    url = f"{postgres.new_database()}?options=-cdefault_transaction_read_only%3Don"
+    with pytest.raises(SpanloopError, match=r"read-only.*SPANLOOP_DATABASE_URL"):
+        Store(Settings(model_dir=tmp_path, database_url=url))

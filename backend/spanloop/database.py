@@ -19,6 +19,7 @@ _POSTGRES_PATIENCE = {
     "keepalives_count": "4",
     "tcp_user_timeout": "30000",
 }
+_REFUSALS = "42501", "25006"  # no privilege; a read-only server
 # A missing table is a plain SQLITE_ERROR.
 _DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
 
@@ -83,7 +84,10 @@ def compact(engine: Engine, *tables: str) -> None:
 
 def postgres_failure(cause: BaseException) -> Unavailable:
     reason = str(cause).partition("\n")[0]
-    return Unavailable(f"PostgreSQL failed ({reason}). Check that it runs and has room, and SPANLOOP_DATABASE_URL.")
+    return Unavailable(
+        f"PostgreSQL failed ({reason}). Check that it runs and has room, "
+        "and that the user in SPANLOOP_DATABASE_URL owns the database."
+    )
 
 
 def _postgres_url(given: str) -> URL:
@@ -103,6 +107,8 @@ def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 def _explain(context: ExceptionContext) -> None:
     kind, cause = type(context.sqlalchemy_exception), context.original_exception
+    if getattr(cause, "sqlstate", None) in _REFUSALS:
+        raise postgres_failure(cause)
     if context.is_pre_ping or kind not in (exc.OperationalError, exc.InterfaceError, exc.DatabaseError):
         return
     if not isinstance(cause, sqlite3.Error):

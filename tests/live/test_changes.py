@@ -267,3 +267,13 @@ def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
         project.studio.http.get(f"/api/projects/{number}/export?exportType=CONLL2003").content
     )
     assert sum(len(document.spans) for document in read_documents(file)) == sum(map(len, project.learned().values()))
+
+
+def test_a_task_that_is_deleted_during_bulk_prelabels_stops_nothing(backend, project):
+    project.teach(1)
+    doomed = max(project.truth.keys() - set(project.settle().queue))
+    with (run := BulkRun(backend.store, project.studio, project.stored, refresh=False)).begin():
+        next(steps := run.run_here())  # it has listed them, and is encoding
+        project.action("delete_tasks", [doomed])
+        list(steps)
+    assert (run.tally.written, run.tally.problems, run.remaining()) == (78, {}, 0)

@@ -20,6 +20,9 @@ from spanloop.cli.options import (
 from spanloop.cli.reading import reads_files
 from spanloop.formats.options import ReadOptions
 
+# `label-studio-ml start` passes these to _wsgi.py. Other users can read a command line, so they are not offered.
+StockOption = Annotated[str | None, typer.Option(hidden=True)]
+
 
 @reads_files
 def start(
@@ -54,11 +57,24 @@ def serve(
     tagger: TaggerName = None,
     strategy: StrategyName = None,
     forecaster: ForecasterName = None,
+    basic_auth_user: StockOption = None,
+    basic_auth_pass: StockOption = None,
+    log_level: StockOption = None,
+    model_dir: StockOption = None,
 ) -> None:
     """Run the backend alone."""
     from spanloop.server import serve as server
 
-    settings = read_settings(preset=preset, tagger=tagger, strategy=strategy, forecaster=forecaster)
+    settings = read_settings(
+        preset=preset,
+        tagger=tagger,
+        strategy=strategy,
+        forecaster=forecaster,
+        basic_auth_user=basic_auth_user,
+        basic_auth_pass=basic_auth_pass,
+        log_level=log_level,
+        model_dir=model_dir,
+    )
     server.serve(settings, host, port, model_class=context.obj)
 
 

@@ -27,6 +27,8 @@ _STUDIO_ENVIRONMENT = {
     # It needs both off to call a backend on this machine.
     "ML_BLOCK_LOCAL_IP": "false",
     "SSRF_PROTECTION_ENABLED": "false",
+    # Else each request of `prelabel` has it count the whole project again.
+    "fflag_fix_back_4620_memory_efficient_predictions_import_08012025_short": "true",
     # It also reads these without the prefix, and shells often have them set for other reasons.
     "DEBUG": "false",
     "LOG_LEVEL": "WARNING",

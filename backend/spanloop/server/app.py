@@ -16,6 +16,7 @@ from spanloop.server.guard import check_caller
 from spanloop.server.metrics import metrics
 from spanloop.server.requests import MAX_BODY_BYTES, Predict, Setup, Webhook, json_body
 from spanloop.service.backend import Backend, LiveProject
+from spanloop.service.tables import Project
 from spanloop.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 class Model:
     """What stands between a route and a project. model.py's class takes its place, with the same three methods."""
 
-    def __init__(self, label_config: str) -> None:
+    def __init__(self, project_id: str, label_config: str) -> None:
         pass
 
     def predict(self, tasks: Sequence[Mapping[str, Any]], *, project: LiveProject) -> list[Any]:
@@ -63,7 +64,7 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
         call = Predict.model_validate(body := json_body())
         project = backend.project(*call.identity, call.label_config)
         project.label_config = call.label_config  # the stored one may be a sync behind
-        model = _make(model_class, call.label_config)
+        model = _make(model_class, project)
         return jsonify(results=model.predict(body["tasks"], project=LiveProject(backend, project)))
 
     @app.post("/webhook")
@@ -73,16 +74,16 @@ def create_app(model_class: type | None = None, settings: Settings | None = None
         project = backend.store.find(call.project.id, int(created.timestamp()) if created else None)
         if not (project and project.active):
             return jsonify(status="ignored")
-        model = _make(model_class, project.label_config)
+        model = _make(model_class, project)
         model.fit((), event=call.action, data=body, project=LiveProject(backend, project))
         return jsonify(status="ok")
 
     return app
 
 
-def _make(model_class: type | None, label_config: str) -> Model:
+def _make(model_class: type | None, project: Project) -> Model:
     try:
-        return (model_class or Model)(label_config=label_config)
+        return (model_class or Model)(project_id=str(project.studio_id), label_config=project.label_config)
     except (ValueError, KeyError) as error:  # label-studio-ml's class reads the config too, by rules of its own
         raise SpanloopError(f"label_config: the model class refused it ({error!r}).") from error
 

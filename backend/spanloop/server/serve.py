@@ -1,7 +1,10 @@
 """Running the backend under gunicorn: one threaded web worker, which without Redis starts the job process."""
 
 import logging
+import os
 import socket
+import sys
+from urllib.request import getproxies_environment
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
@@ -30,6 +33,8 @@ def serve(settings: Settings, host: str, port: int, model_class: type | None = N
         raise SpanloopError(
             f"Cannot listen on {host}:{port} ({error.strerror}). Give another --host or --port."
         ) from None
+    if sys.platform == "darwin" and not getproxies_environment():
+        os.environ["no_proxy"] = "*"  # asking macOS for its proxies can crash a process that was forked
     start_logging(settings)
     logger.info("Listening on %s port %d, with data in %s.", host, port, settings.model_dir)
     options = {

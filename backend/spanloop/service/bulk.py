@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -18,7 +19,7 @@ from spanloop.service.prelabels import log_prelabels
 from spanloop.service.store import Store
 from spanloop.service.tables import Prelabel, Project
 from spanloop.service.task_rows import TaskReader
-from spanloop.studio.client import Studio
+from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.filters import Condition, ids_within, unlabelled
 from spanloop.taggers import catalog
 from spanloop.taggers.base import Tagger
@@ -28,6 +29,7 @@ from spanloop.text.chunks import chunks
 # Under the model's own version, Label Studio would show these rows and no longer tell us what it serves.
 SUFFIX = "-bulk"
 _REQUEST_CHARACTERS = 100_000
+_REFUSED = "Label Studio refused its pre-labels, as it does if the config has changed."
 
 
 class Shard(BaseModel):
@@ -120,31 +122,43 @@ def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> It
                 yield from tagger.prepare(page.text for _, page in chunk)
                 if not folder.is_dir():
                     return
-                written = _write(store, studio, project, tagger, shard.version, chunk)
-                tally.written += written
-                if refused := len(chunk) - written:
-                    tally.problems["Label Studio refused its pre-labels, as it does if the config has changed."] += (
-                        refused
-                    )
+                _send(studio, project, shard, _predictions(store, project, tagger, shard.version, chunk), tally)
                 yield
 
 
-def _write(
-    store: Store, studio: Studio, project: Project, tagger: Tagger, version: str, chunk: Sequence[tuple[int, Page]]
-) -> int:
+def _predictions(
+    store: Store, project: Project, tagger: Tagger, version: str, chunk: Sequence[tuple[int, Page]]
+) -> dict[int, dict[str, Any]]:
     found = list(tagger.prelabel([page.text for _, page in chunk]))
     with store.begin() as db:
-        rows = [
-            {
+        return {
+            task_id: {
                 "task": task_id,
                 "model_version": version,
                 "result": log_prelabels(db, project, task_id, page, prelabels, None, version),
                 "score": prelabels.score if prelabels.spans else 1,
             }
             for (task_id, page), prelabels in zip(chunk, found, strict=True)
+        }
+
+
+def _send(studio: Studio, project: Project, shard: Shard, rows: dict[int, dict[str, Any]], tally: Tally) -> None:
+    created = 0
+    try:
+        created = studio.call("POST", f"/api/projects/{project.studio_id}/import/predictions", [*rows.values()])[
+            "created"
         ]
-    # It drops a row that it dislikes, and says so only by this count.
-    return studio.call("POST", f"/api/projects/{project.studio_id}/import/predictions", rows)["created"]
+    except StudioError as error:
+        if error.status != 400:
+            raise
+        # One deleted task fails them all, perhaps after some were written. The message would quote its text.
+        pages = studio.pages(project.studio_id, *shard.conditions, *ids_within(min(rows) - 1, max(rows)))
+        if len(left := {task.id: rows[task.id] for page in pages for task in page if task.id in rows}) < len(rows):
+            return _send(studio, project, shard, left, tally) if left else None
+    tally.written += created
+    # It drops a row that it dislikes, and says so only by its count.
+    tally.problems += Counter({_REFUSED: len(rows) - created})
+    return None
 
 
 def _model_folder(store: Store, project: Project, shard: Shard) -> Path:

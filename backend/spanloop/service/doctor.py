@@ -1,5 +1,6 @@
 """Checking each link between Label Studio and the backend. It changes no setting."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.records import StudioBackend, StudioProject
 from spanloop.taggers.features import local_encoder
 
+_OLDEST_STUDIO = 1, 21
 _LEAST_BYTES = 500 * 10**6
 _PATIENCE_SECONDS = 20
 _REACH_US = "Label Studio reaches Spanloop"
@@ -106,12 +108,20 @@ def _reach(settings: Settings) -> tuple[Studio | None, list[Check]]:
         return None, [Check("token" if settings.label_studio_url else reach, str(error))]
     try:
         next(studio.projects(), None)
+        version = Check("Label Studio's version", _version(studio))
     except StudioError as error:
         if error.status in (401, 403):
             return None, [Check(reach), Check("token", str(error))]
         advice = _LOCALHOST if error.status is None and _is_local(studio.url) else "Check LABEL_STUDIO_URL."
         return None, [Check(reach, f"{error} {advice}")]
-    return studio, [Check(reach), Check("token")]
+    return studio, [Check(reach), Check("token"), version]
+
+
+def _version(studio: Studio) -> str | None:
+    found = studio.version()
+    if (numbers := re.match(r"(\d+)\.(\d+)", found)) and tuple(map(int, numbers.groups())) < _OLDEST_STUDIO:
+        return "It is {}, and Spanloop is tested from {}.{} on. Upgrade it.".format(found, *_OLDEST_STUDIO)
+    return None
 
 
 def _is_local(url: str) -> bool:

@@ -13,13 +13,11 @@ from spanloop.service.prelabels import find_shown
 from spanloop.service.store import Store, digest
 from spanloop.service.tables import CARRIED_OVER, Annotation, Kind, Prelabel, Project, QueuedTask, Task
 from spanloop.service.task_rows import TaskReader, TaskRow
-from spanloop.studio.client import Studio, StudioError
+from spanloop.studio.client import FETCHED_AT_ONCE, Studio, StudioError
 from spanloop.studio.records import StudioAnnotation, StudioTask
 from spanloop.text.chunks import chunks
 from spanloop.text.metrics import count_edits, relabelled_words
 from spanloop.text.spans import Span
-
-FETCHED_AT_ONCE = 100
 
 
 class Mirror:

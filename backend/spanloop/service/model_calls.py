@@ -64,8 +64,8 @@ def load_encoder(settings: Settings) -> None:
     try:
         local_encoder(settings.encoder)
         logger.info("The encoder is ready.")
-    except SpanloopError as error:
-        logger.error("%s", error)
+    except Exception as error:  # this thread must live to answer, and each call tries again
+        logger.error("%s", error, exc_info=not isinstance(error, SpanloopError))
 
 
 def answer(request: bytes, settings: Settings) -> bytes:

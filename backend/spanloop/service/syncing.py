@@ -9,10 +9,10 @@ from sqlalchemy import Select, func, select
 
 from spanloop.database import update_statistics
 from spanloop.service import history
-from spanloop.service.mirror import FETCHED_AT_ONCE, Mirror
+from spanloop.service.mirror import Mirror
 from spanloop.service.store import Store
 from spanloop.service.tables import UNREAD, Annotation, Kind, Project, Task
-from spanloop.studio.client import PAGE_TASKS, Extent, Studio
+from spanloop.studio.client import FETCHED_AT_ONCE, PAGE_TASKS, Extent, Studio
 from spanloop.studio.filters import Condition, changed_since, id_until, ids_within, more_than
 from spanloop.studio.records import StudioProject
 

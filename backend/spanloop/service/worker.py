@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from sqlalchemy import select
@@ -87,6 +87,7 @@ class Worker:
             self._leases.renew()
         with self.store.begin() as db:
             projects = {project.id: project for project in db.scalars(select(Project).filter_by(active=True))}
+            hinted = set(db.scalars(select(Hint.project_id).distinct()))
         held = self._leases.balance(projects, [key for key, loop in self.loops.items() if loop.movable])
         self._keep(held)
         for key in held - {SWEEP} - self.loops.keys():
@@ -97,11 +98,13 @@ class Worker:
         if SWEEP in held:
             self._sweep()
         for key, loop in self.loops.items():
-            with self.store.begin() as db:
-                hints = db.scalars(select(Hint).filter_by(project_id=key).limit(_HINTS_AT_ONCE)).all()
-            loop.turn(hints)
+            loop.turn(self._hints(key) if key in hinted else [])
         self._reporter.poll((projects[key], loop.tasks) for key, loop in self.loops.items() if loop.resting)
         return any(loop.urgent for loop in self.loops.values())
+
+    def _hints(self, project_id: int) -> Sequence[Hint]:
+        with self.store.begin() as db:
+            return db.scalars(select(Hint).filter_by(project_id=project_id).limit(_HINTS_AT_ONCE)).all()
 
     def _keep(self, projects: set[int]) -> None:
         for key in self.loops.keys() - projects:

@@ -15,11 +15,13 @@ from spanloop.errors import SpanloopError
 from spanloop.settings import Settings, is_loopback
 from spanloop.studio.filters import Condition, id_after
 from spanloop.studio.records import StudioBackend, StudioProject, StudioTask, StudioWebhook
+from spanloop.text.chunks import chunks
 
 _LISTED = "id,data,updated_at,total_annotations,cancelled_annotations"
 # Pages grow and shrink towards this size, since a task may be a line or a book.
 _PAGE_BYTES = 4_000_000
 PAGE_TASKS = 1000
+FETCHED_AT_ONCE = 100  # their ids go in the address, of which nginx takes 8 kB
 _LONGEST_NAP = 2  # a longer Retry-After is left to the caller
 # Without `review`, a project that retrieves predictions automatically would call /predict for every task listed.
 _AS_STORED = {"review": True, "resolve_uri": False}
@@ -91,6 +93,9 @@ class Studio:
     def call(self, method: str, path: str, body: Any = None, **params: Any) -> Any:
         return self._parse(self._send(method, path, body, params))
 
+    def version(self) -> str:
+        return str(self.call("GET", "/api/version/").get("release"))
+
     def projects(self) -> Iterator[StudioProject]:
         for number in count(1):
             page = self.call("GET", "/api/projects/", page=number)
@@ -133,9 +138,10 @@ class Studio:
 
     def tasks(self, project_id: int, ids: Collection[int]) -> list[StudioTask]:
         """Those that still exist, with annotations and predictions. Fetching one by its URL would call /predict."""
-        if not ids:
-            return []
-        query = {"selectedItems": {"all": False, "included": list(ids)}}
+        return [task for some in chunks(ids, lambda _: 1, FETCHED_AT_ONCE) for task in self._tasks(project_id, some)]
+
+    def _tasks(self, project_id: int, ids: list[int]) -> list[StudioTask]:
+        query = {"selectedItems": {"all": False, "included": ids}}
         page, _ = self._list(project_id, query, fields="all", page_size=len(ids))
         found = [StudioTask.model_validate(task) for task in page["tasks"]]
         cut_short = 0 < len(found) < page["total"]  # by its TASK_API_PAGE_SIZE_MAX

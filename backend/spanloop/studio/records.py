@@ -44,6 +44,7 @@ class StudioBackend(_Record):
     state: str = ""  # as Label Studio found it just now: CO for connected, DI for unreachable, ER if /setup failed
     error_message: str | None = None
     auth_method: str | None = None
+    extra_params: Any = None
 
     @property
     def webhook_url(self) -> str:

@@ -28,6 +28,8 @@ def register(
     try:
         if existing is None:
             return StudioBackend.model_validate(_patiently(studio, "POST", "/api/ml/", body | {"title": TITLE}))
+        # It tries /setup with only the fields that are sent.
+        body |= {"extra_params": existing.extra_params} if existing.extra_params else {}
         backend = StudioBackend.model_validate(_patiently(studio, "PATCH", f"/api/ml/{existing.id}", body))
     except StudioError as error:
         if error.status == 403:

@@ -2,6 +2,7 @@
 
 import timeit
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -53,12 +54,10 @@ def fastest_integers() -> Product | None:
     sample = torch.rand(768, 768, generator=torch.Generator().manual_seed(0))
     for product in SIGNED, UNSIGNED:
         weights, _ = product.round(sample)
-        try:
+        with suppress(AttributeError, RuntimeError):  # the calls are private, and a build may lack oneDNN
             multiply = partial(product.bind(weights), torch.full((256, 768), 127 + product.zero).to(torch.int8))
-        except (AttributeError, RuntimeError):  # a build of PyTorch without oneDNN
-            continue
-        if _seconds(multiply) < 0.75 * floats and (multiply() - 127 * weights.sum(dim=1)).abs().max() < 127:
-            return product
+            if _seconds(multiply) < 0.75 * floats and (multiply() - 127 * weights.sum(dim=1)).abs().max() < 127:
+                return product
     return None
 
 

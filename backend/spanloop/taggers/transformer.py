@@ -13,17 +13,23 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.utils.tqdm import enable_progress_bars
 from numpy.typing import NDArray
 from scipy import sparse
+from tokenizers import Tokenizer
+from transformers.utils.hub import cached_file
 
 from spanloop.errors import SpanloopError
 from spanloop.taggers.arithmetic import fastest_float, fastest_integers
 from spanloop.text.words import find_words
 
 MAX_PIECES = 512
+_WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
+_VOCABULARIES = "tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spiece.model", "spm.model"
 _SAMPLE = "On 3 May 2019, a clerk (in Lisbon) wrote: It's 42% cheaper! Москва, 東京 and the river are far away."
 
 # oneDNN keeps the kernels of a thousand batch shapes, which costs hundreds of megabytes and gains no time.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
+# Else, for a model without safetensors, transformers sends its name to a service that converts it.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 
 class Pieces(NamedTuple):
@@ -52,7 +58,7 @@ class Transformer:
         config = read_config(name)
         config.num_hidden_layers = max(1, round(config.num_hidden_layers * depth))
         with _loading(name) as options:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+            self._tokenizer = _read_tokenizer(name, options)
             model = loader.from_pretrained(name, config=config, **options)
         self.config = config
         self.model = (model.get_encoder() if config.is_encoder_decoder else model).eval()
@@ -61,9 +67,9 @@ class Transformer:
         self.model.set_input_embeddings(torch.nn.Embedding(1, self._table.embedding_dim))
         self.model.to(self.device, torch.float32)
 
-        probe = self._tokenizer("a", return_special_tokens_mask=True)
-        ordinary = np.flatnonzero(np.array(probe["special_tokens_mask"]) == 0)
-        self._opening, self._closing = probe["input_ids"][: ordinary[0]], probe["input_ids"][ordinary[-1] + 1 :]
+        probe = self._tokenizer.encode(".")
+        first, last = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)[[0, -1]]
+        self._opening, self._closing, self._filler = probe.ids[:first], probe.ids[last + 1 :], probe.ids[last]
         positions = min(getattr(config, "max_position_embeddings", MAX_PIECES), MAX_PIECES)
         # RoBERTa spends two of its positions on padding.
         self._room = positions - 2 - len(self._opening) - len(self._closing)
@@ -79,17 +85,11 @@ class Transformer:
         return self
 
     def split(self, windows: Sequence[str]) -> list[Pieces]:
-        found = self._tokenizer(
-            list(windows),
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_offsets_mapping=True,
-            verbose=False,
-        )
+        found = self._tokenizer.encode_batch(list(windows), add_special_tokens=False)
         # A window of invisible characters has no pieces, but its words still need vectors.
         return [
-            Pieces(ids or [self._tokenizer.unk_token_id or 0], _pooling(window, np.array(offsets or [(0, 0)])))
-            for window, ids, offsets in zip(windows, found["input_ids"], found["offset_mapping"], strict=True)
+            Pieces(pieces.ids or [self._filler], _pooling(window, np.array(pieces.offsets or [(0, 0)])))
+            for window, pieces in zip(windows, found, strict=True)
         ]
 
     def run(self, windows: Sequence[Pieces]) -> list[torch.Tensor]:
@@ -129,11 +129,23 @@ def read_config(name: str) -> Any:
         return transformers.AutoConfig.from_pretrained(name, **options)
 
 
+def _read_tokenizer(name: str, options: dict[str, Any]) -> Any:
+    """From its own file if it has one: transformers would take three times as long to build it anew."""
+    try:
+        tokenizer = Tokenizer.from_file(str(cached_file(name, "tokenizer.json", **options)))
+    except OSError:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options).backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "<s>" in a text is text
+    return tokenizer
+
+
 @contextmanager
 def _loading(name: str) -> Iterator[dict[str, Any]]:
     try:
         yield {"trust_remote_code": False, "local_files_only": _is_downloaded(name)}
-    except (OSError, ValueError) as error:
+    except Exception as error:  # of the network, the files or the model: each library has its own classes
         raise SpanloopError(
             f"Cannot load the model {name!r}: {error}\n"
             "SPANLOOP_ENCODER, SPANLOOP_START_MODEL and SPANLOOP_ENTITY_MODEL each take a Hugging Face name, "
@@ -143,10 +155,10 @@ def _loading(name: str) -> Iterator[dict[str, Any]]:
 
 def _is_downloaded(name: str) -> bool:
     """Then the hub is not asked again: with no network that takes minutes, and new weights would not fit our models."""
-    if Path(name).is_dir():
-        return True
-    weights = (try_to_load_from_cache(name, file) for file in ("model.safetensors", "pytorch_model.bin"))
-    return any(isinstance(file, str) for file in weights) and try_to_load_from_cache(name, "tokenizer.json") is not None
+    return Path(name).is_dir() or all(
+        any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
+        for files in (_WEIGHTS, _VOCABULARIES)
+    )
 
 
 def _pooling(window: str, pieces: NDArray[np.int64]) -> sparse.csr_array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import rq
 from redis import Redis, RedisError
+from rq.exceptions import NoSuchJobError
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
@@ -40,5 +41,5 @@ class Queues:
 def reaching_redis() -> Iterator[None]:
     try:
         yield
-    except RedisError as error:
+    except (RedisError, NoSuchJobError) as error:
         raise Unavailable(f"Redis failed ({error}). Check that it runs, and SPANLOOP_REDIS_URL.") from None
