@@ -1,7 +1,14 @@
-PYTHON ?= python3
+# Label Studio does not run on 3.14.
+FITS := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+PYTHON ?= $(shell for one in python3 python3.13 python3.12 python3.11; do $$one $(FITS) 2>/dev/null && echo $$one && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt $(INSTALL_OPTIONS)
+# Few of the modules are ever imported, and those are compiled then.
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --no-compile --quiet
+# Without a GPU, PyTorch's CPU build spares gigabytes. Whoever has chosen pip's sources keeps to those.
+TORCH_INDEX ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
+	&& ! $(BIN)/python -m pip config list | grep -qE 'index-url|find-links' && echo https://download.pytorch.org/whl/cpu)
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test live-tests live-half live-rest worker-tests quick-tests long-tests lint
 
@@ -40,13 +47,17 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/.run: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Spanloop needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+$(BIN)/python:
+	@$(or $(PYTHON),false) $(FITS) || { echo 'This needs Python 3.11, 3.12 or 3.13. Name one: make PYTHON=path' >&2; false; }
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --upgrade pip
-	$(INSTALL) --editable '.[studio,plugin]'
-	$(INSTALL) --no-deps label-studio-ml
-	touch $@
+
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo 'Installing into $(VENV). It takes a few minutes, once.' >&2
+	@$(INSTALL) --upgrade pip
+	-@$(if $(TORCH_INDEX),$(INSTALL) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch)
+	@$(INSTALL) --editable '.[studio,plugin]'
+	@$(INSTALL) --no-deps label-studio-ml
+	@touch $@
 
 # The browser test uses the system's Chromium, or else one that Playwright downloads.
 $(VENV)/.test: $(VENV)/.run

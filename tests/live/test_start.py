@@ -1,12 +1,14 @@
-"""`spanloop start` with the default encoder and the bundled sample, used through Chromium."""
+"""`spanloop start` from a wheel, with the default encoder and the bundled sample, used through Chromium."""
 
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
@@ -21,6 +23,8 @@ from spanloop.text.spans import Span
 from tests.corpus import SMALL_ENCODER, sentences
 from tests.live.browser import browser_page, served_by, start_labelling
 from tests.live.harness import eventually
+
+ROOT = Path(__file__).parents[2]
 
 
 @contextmanager
@@ -44,8 +48,19 @@ def started(env, ending):
     eventually(lambda: not any(child.is_running() for child in children), 10)
 
 
+def installed_from_a_wheel(folder):
+    """Ahead of the checkout on the path, so that a template, a migration or a sample that is left out is missed."""
+    shutil.copytree(ROOT / "backend/spanloop", folder / "source/backend/spanloop")
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, folder / "source")
+    options = "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--target", folder / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, folder / "source"], check=True)
+    assert (folder / "site/bin/spanloop").exists()
+    return str(folder / "site")
+
+
 def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop):
-    env = {"MODEL_DIR": str(tmp_path / "data"), "SPANLOOP_ENCODER": ""}
+    env = {"MODEL_DIR": str(tmp_path / "data"), "SPANLOOP_ENCODER": "", "PYTHONPATH": installed_from_a_wheel(tmp_path)}
 
     def status():
         return json.loads(spanloop("status", "--json", env=env).stdout)
