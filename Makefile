@@ -4,10 +4,11 @@ PYTHON ?= $(shell for one in python3 python3.13 python3.12 python3.11; do $$one 
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Few of the modules are ever imported, and those are compiled then.
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --no-compile --quiet
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --no-compile
 # Without a GPU, PyTorch's CPU build spares gigabytes. Whoever has chosen pip's sources keeps to those.
 TORCH_INDEX ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
-	&& ! $(BIN)/python -m pip config list | grep -qE 'index-url|find-links' && echo https://download.pytorch.org/whl/cpu)
+	&& ! $(BIN)/python -m pip config list | grep -E 'index-url|find-links' >/dev/null \
+	&& echo https://download.pytorch.org/whl/cpu)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test live-tests live-half live-rest worker-tests quick-tests long-tests lint
@@ -52,11 +53,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
-	@echo 'Installing into $(VENV). It takes a few minutes, once.' >&2
-	@$(INSTALL) --upgrade pip
-	-@$(if $(TORCH_INDEX),$(INSTALL) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch)
-	@$(INSTALL) --editable '.[studio,plugin]'
-	@$(INSTALL) --no-deps label-studio-ml
+	$(INSTALL) --upgrade pip
+	-$(if $(TORCH_INDEX),$(INSTALL) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch)
+	$(INSTALL) --editable '.[studio,plugin]'
+	$(INSTALL) --no-deps label-studio-ml
 	@touch $@
 
 # The browser test uses the system's Chromium, or else one that Playwright downloads.

@@ -30,7 +30,8 @@ ROOT = Path(__file__).parents[2]
 @contextmanager
 def started(env, ending):
     command = [sys.executable, "-m", "spanloop.cli.main", "start", "--port", "0", "--backend-port", "0"]
-    process = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = subprocess.Popen(command, env=os.environ | env, start_new_session=True, **output)
     try:
         login = {}
         for line in process.stdout:
@@ -43,8 +44,8 @@ def started(env, ending):
         assert not any(login["Password"] in str(child.cmdline()) for child in children)
         yield login
     finally:
-        process.send_signal(ending)
-        assert process.wait(30) == 0
+        (os.killpg if ending == signal.SIGINT else os.kill)(process.pid, ending)  # Ctrl-C reaches all of them
+        assert "Traceback" not in process.communicate(timeout=30)[0] and process.returncode == 0
     eventually(lambda: not any(child.is_running() for child in children), 10)
 
 
@@ -124,4 +125,7 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
         kept = "labelled", "edits", "model_version", "trained_on", "experts", "picked_by", "queue", "problems"
         assert [resumed[name] for name in kept] == [after[name] for name in kept]
         assert "ok    token" in spanloop("doctor", env=env | {"SPANLOOP_ENCODER": SMALL_ENCODER}).stdout
+        assert (
+            spanloop("export", "--out", tmp_path / "model", env=env).stdout and (tmp_path / "model/README.md").exists()
+        )
         assert "How good is it?" in httpx.get(again["Dashboard"], trust_env=False).text

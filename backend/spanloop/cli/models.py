@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from spanloop.cli.options import ProjectNumber, read_settings, say
+from spanloop.cli.options import OnlyProject, ProjectNumber, read_settings, say
 from spanloop.cli.progress import progress
 from spanloop.errors import SpanloopError
 
 
 def export(
-    project: ProjectNumber,
+    project: OnlyProject = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", file_okay=False, help="Else a folder named after the model's version.")
     ] = None,
@@ -21,11 +21,11 @@ def export(
     from spanloop.service.store import Store
 
     store = Store(read_settings())
-    typer.echo(write(store, store.named(project)[0], out))
+    typer.echo(write(store, store.named_one(project), out))
 
 
 def prelabel(
-    project: ProjectNumber,
+    project: OnlyProject = None,
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Also the tasks that an older model pre-labelled.")
     ] = False,
@@ -37,7 +37,7 @@ def prelabel(
     from spanloop.studio.client import Studio
 
     store = Store(read_settings())
-    bulk = BulkRun(store, Studio(store.settings), store.named(project)[0], refresh)
+    bulk = BulkRun(store, Studio(store.settings), store.named_one(project), refresh)
     remaining, tally = bulk.remaining(), bulk.tally
     say(f"{remaining:,} tasks remain.")
     with bulk.begin(), progress() as show:
@@ -57,5 +57,5 @@ def forget(project: ProjectNumber) -> None:
     from spanloop.service.store import Store
 
     store = Store(read_settings())
-    removal.forget(store, store.named(project)[0])
+    removal.forget(store, store.named_one(project))
     typer.echo(f"Project {project} is forgotten.")

@@ -26,6 +26,9 @@ BackendUrl = Annotated[
 PROJECT_HELP = "The project's number, as in Label Studio's address bar."
 ProjectNumber = Annotated[int, typer.Option(min=0, max=10**18, metavar="N", help=PROJECT_HELP)]
 OptionalProject = Annotated[int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{PROJECT_HELP} Else all.")]
+OnlyProject = Annotated[
+    int | None, typer.Option(min=0, max=10**18, metavar="N", help=f"{PROJECT_HELP} Else the only one.")
+]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="paper is the published system of Mendonça et al. (2020).")
 ]

@@ -58,7 +58,7 @@ def passages(
     from spanloop.studio.client import Studio
 
     store = Store(read_settings())
-    connect(*ensure_companion(store, Studio(store.settings), store.named(project)[0], count, say))
+    connect(*ensure_companion(store, Studio(store.settings), store.named_one(project), count, say))
 
 
 def disconnect(project: ProjectNumber) -> None:

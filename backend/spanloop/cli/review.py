@@ -40,6 +40,6 @@ def review(
             from spanloop.service.store import Store
 
             store = Store(settings)
-            lines = list(review_project(store, store.named(project)[0], show))
+            lines = list(review_project(store, store.named_one(project), show))
     print_lines(lines)
     say(f"{len(lines):,} texts to check, the likeliest errors first.")

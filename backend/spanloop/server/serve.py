@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 from urllib.request import getproxies_environment
@@ -45,6 +46,8 @@ def serve(settings: Settings, host: str, port: int, model_class: type | None = N
         "graceful_timeout": 2 * STOP_SECONDS,
         "loglevel": "warning",
         "control_socket_disable": True,
+        # Ctrl-C reaches the worker twice, from the terminal and from its master. The second would cut its exit short.
+        "worker_int": lambda _: [signal.signal(ending, signal.SIG_IGN) for ending in (signal.SIGINT, signal.SIGQUIT)],
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

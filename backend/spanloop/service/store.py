@@ -51,6 +51,13 @@ class Store:
             raise SpanloopError(f"{folder} holds no project {studio_id}. Give --project one of {sorted(projects)}.")
         return [projects[studio_id]]
 
+    def named_one(self, studio_id: int | None) -> Project:
+        """It needs no number if it is the only one."""
+        first, *others = self.named(studio_id)
+        if others:
+            raise SpanloopError(f"There are several projects. Give --project one of {sorted(self.projects())}.")
+        return first
+
     def find(self, studio_id: int, created: int | None = None) -> Project | None:
         """By Label Studio's number; the newest, unless the creation time is given."""
         query = select(Project).filter_by(studio_id=studio_id).order_by(Project.created.desc())

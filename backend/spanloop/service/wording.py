@@ -9,7 +9,7 @@ from spanloop.quality.stopping import Advice
 from spanloop.service.status import Status
 from spanloop.service.tables import RESERVE
 
-_UNASSESSED = "No assessment has finished yet. It runs in the background, while the backend has nothing else to do."
+_UNASSESSED = "The next assessment will tell. It runs in the background, while the backend has nothing else to do."
 _REASONS = {
     AUDIT: "Drawn at random, to measure the model",
     FIRST_BATCH: "Part of a varied start",
@@ -31,7 +31,7 @@ def figure(interval: Interval) -> str:
 
 
 def no_estimate(status: Status) -> str:
-    if status.labelled >= estimate.MIN_TEXTS and not status.assessed:
+    if status.labelled >= estimate.MIN_TEXTS > status.assessed:
         return _UNASSESSED
     which = "" if status.tagger in REFITTED else " that this tagger pre-labelled"
     return (
@@ -60,7 +60,7 @@ def verdict(advice: Advice | None) -> str:
 
 
 def advice(status: Status) -> str:
-    if status.labelled >= stopping.MIN_TASKS and not status.assessed:
+    if status.labelled >= stopping.MIN_TASKS > status.assessed:
         return _UNASSESSED
     if not (found := status.advice):
         return (
