@@ -17,6 +17,8 @@ from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 
 SPANLOOP = "-m", "spanloop.cli.main"
+# To try another release of Label Studio, whose pins would not fit beside ours.
+STUDIO_PYTHON = os.environ.get("STUDIO_PYTHON", sys.executable)
 
 
 class Site:
@@ -36,7 +38,7 @@ class Site:
         self._running = ExitStack()
 
     def start(self):
-        self.child = self._running.enter_context(run_studio(self.folder, self.port, self._environment))
+        self.child = self._running.enter_context(run_studio(self.folder, self.port, self._environment, STUDIO_PYTHON))
         self.child.wait_until_up()
         return self
 
@@ -83,7 +85,7 @@ class Backend:
         return self
 
     def start_server(self) -> None:
-        command = [*self.command, "--port", str(self.port)]
+        command = [sys.executable, *self.command, "--port", str(self.port)]
         self.child = self._running.enter_context(run_child("backend", command, self.port, self._environment, self.log))
         self.child.wait_until_up()
 

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import sys
 from itertools import repeat
 
 import httpx
@@ -29,7 +30,10 @@ def server(tmp_path_factory):
     # With no Label Studio to call and no encoder to load, its worker rests.
     settings = Settings(model_dir=folder / "data", encoder="/none/")
     (store := Store(settings)).add(1, 100, CONFIG)
-    command, environment = [*SPANLOOP, "serve", "--port", str(port)], os.environ | settings.as_environment()
+    command, environment = (
+        [sys.executable, *SPANLOOP, "serve", "--port", str(port)],
+        os.environ | settings.as_environment(),
+    )
     with run_child("backend", command, port, environment | {"MALLOC_ARENA_MAX": "1"}, folder / "log") as child:
         child.wait_until_up()
         yield child, store

@@ -71,10 +71,10 @@ def free_port(preferred: int = 0) -> int:
 def run_child(
     name: str, command: Sequence[str], port: int, environment: Mapping[str, str], log: Path | None = None
 ) -> Iterator[Child]:
-    """Run a Python command until the block ends. Without a log, it writes to our standard error."""
+    """Run a command until the block ends. Without a log, it writes to our standard error."""
     with log.open("ab") if log else open(2, "wb", closefd=False) as output:
         process = subprocess.Popen(
-            [sys.executable, *command],
+            command,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -90,18 +90,20 @@ def run_child(
             process.kill()
 
 
-def run_studio(folder: Path, port: int, logins: Mapping[str, str]) -> AbstractContextManager[Child]:
+def run_studio(
+    folder: Path, port: int, logins: Mapping[str, str], python: str = sys.executable
+) -> AbstractContextManager[Child]:
     if not find_spec("label_studio"):
         raise SpanloopError('Label Studio is not installed. In the project\'s folder, run: pip install ".[studio]"')
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LABEL_STUDIO_")}
     chosen = _STUDIO_ENVIRONMENT | {"BASE_DATA_DIR": str(folder), "HOST": f"http://127.0.0.1:{port}"}
     environment |= {f"LABEL_STUDIO_{name}": value for name, value in chosen.items()} | dict(logins)
     # The login goes by the environment: other users of the machine can read a command line.
-    command = ["-P", "-c", _STUDIO_MAIN, "start", "--no-browser"]
+    command = [python, "-P", "-c", _STUDIO_MAIN, "start", "--no-browser"]
     command += ["--internal-host", "127.0.0.1", "--port", str(port), "--enable-legacy-api-token"]
     return run_child("Label Studio", command, port, environment, folder / "label-studio.log")
 
 
 def run_backend(settings: Settings, port: int, log: Path | None = None) -> AbstractContextManager[Child]:
-    command = ["-P", "-m", "spanloop.cli.main", "serve", "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "spanloop.cli.main", "serve", "--port", str(port)]
     return run_child("The backend", command, port, os.environ | settings.as_environment(), log)
