@@ -1,6 +1,5 @@
 """The `spanloop` command."""
 
-import atexit
 import gc
 import os
 import sys
@@ -54,9 +53,8 @@ def serve_model(model_class: type) -> None:
 
 def _run(commands: typer.Typer, name: str, model_class: type | None = None) -> None:
     os.umask(0o077)  # texts may be confidential
-    # Most objects are the libraries', and stay. Collecting takes a fifth of their import, and a second at the exit.
+    # Most objects are the libraries', and stay. Collecting as often as usual slows their import by a fifth.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
     try:
         commands(prog_name=name, obj=model_class)
     except (SpanloopError, OSError) as error:

@@ -46,8 +46,8 @@ def serve(settings: Settings, host: str, port: int, model_class: type | None = N
         "graceful_timeout": 2 * STOP_SECONDS,
         "loglevel": "warning",
         "control_socket_disable": True,
-        # Ctrl-C reaches the worker twice, from the terminal and from its master. The second would cut its exit short.
-        "worker_int": lambda _: [signal.signal(ending, signal.SIG_IGN) for ending in (signal.SIGINT, signal.SIGQUIT)],
+        # Else Ctrl-C would reach the worker twice, from the terminal and from its master, which can hang it.
+        "post_worker_init": lambda _: signal.signal(signal.SIGINT, lambda *_: None),
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

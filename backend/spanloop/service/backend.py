@@ -61,8 +61,8 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings)
         threadpool_limits(1, "blas")  # waking a second thread takes longer than the products of one text
-        catalog.tagger_class(catalog.DEFAULT)  # so that its kernels are never compiled in a request
         self.jobs = _start_jobs(self.store)
+        catalog.tagger_class(catalog.DEFAULT)  # so that its kernels are never compiled in a request
         self._opened: LRUCache[int, tuple[Path, Tagger | WorkerTagger]] = LRUCache(32)  # the latest of each project
         self._lock = threading.Lock()
         self._encoder = partial(WorkerEncoder, partial(self.jobs.ask, None))

@@ -29,7 +29,8 @@ class BestPaths(NamedTuple):
 
 def forward_backward(emissions: Floats, transitions: Doubles, bounds: Bounds) -> Posterior:
     posterior = Posterior(np.zeros(len(bounds) - 1), np.empty_like(emissions), np.zeros_like(transitions))
-    _forward_backward(emissions, np.exp(transitions), _successors(transitions), bounds, *posterior)
+    _forward_backward(emissions, moves := np.exp(transitions), _successors(transitions), bounds, *posterior)
+    posterior.steps[:] *= moves
     return posterior
 
 
@@ -49,12 +50,21 @@ def entropy(emissions: Floats, transitions: Doubles) -> float:
     return max(0.0, float(posterior.log_partition[0]) - expected)
 
 
+def lead(emissions: Floats, transitions: Doubles) -> float:
+    """How far the best path of one chain, of a word or more, scores above the second best."""
+    best = np.full((emissions.shape[1], 2), -np.inf)
+    best[:, 0] = transitions[-1] + emissions[0]
+    _two_best(emissions, transitions, best, np.empty_like(best))
+    second, first = np.sort(best, axis=None)[-2:].tolist()
+    return first - second
+
+
 def _successors(transitions: Doubles) -> Successors:
     allowed = transitions > -np.inf
     return np.column_stack([allowed.argmax(axis=1), allowed.shape[1] - allowed[:, ::-1].argmax(axis=1)]).astype("u8")
 
 
-# With a signature the kernels compile on import, and never in a request.
+# With a signature the kernels compile on import, and never in a request. Array expressions compile slowly.
 @numba.njit(
     "void(f4[:,::1], f8[:,::1], u8[:,::1], i8[::1], f8[::1], f4[:,::1], f8[:,::1])",
     cache=True,
@@ -73,7 +83,9 @@ def _forward_backward(  # noqa: C901
 ) -> None:
     # Works on probabilities rescaled at each word, which needs one exp a tag instead of one a pair of tags.
     size = emissions.shape[1]
-    longest = np.diff(bounds).max() if len(bounds) > 1 else 0
+    longest = 0
+    for chain in range(len(bounds) - 1):
+        longest = max(longest, bounds[chain + 1] - bounds[chain])
     alpha, weight = np.empty((longest, size)), np.empty((longest, size))
     beta, onward = np.empty(size), np.empty(size)
     for chain in range(len(bounds) - 1):
@@ -112,11 +124,10 @@ def _forward_backward(  # noqa: C901
                     total += moves[previous, tag] * onward[tag]
                     steps[previous, tag] += mass * onward[tag]
                 beta[previous] = total
-    steps *= moves
 
 
 @numba.njit("void(f4[:,::1], f8[:,::1], u8[:,::1], i8[::1], i4[::1], f8[::1])", cache=True, nogil=True)
-def _viterbi(
+def _viterbi(  # noqa: C901
     emissions: Floats,
     transitions: Doubles,
     successors: Successors,
@@ -125,13 +136,14 @@ def _viterbi(
     scores: Doubles,
 ) -> None:
     size = emissions.shape[1]
-    came_from = np.zeros(emissions.shape, dtype=np.int32)
+    came_from = np.zeros((len(emissions), size), np.int32)
     best, onward = np.empty(size), np.empty(size)
     for chain in range(len(bounds) - 1):
         first, stop = bounds[chain], bounds[chain + 1]
         if first == stop:
             continue
-        best[:] = transitions[size] + emissions[first]
+        for tag in range(size):
+            best[tag] = transitions[size, tag] + emissions[first, tag]
         for word in range(first + 1, stop):
             onward[:] = -np.inf
             for previous in range(size):
@@ -141,26 +153,24 @@ def _viterbi(
                         onward[tag], came_from[word, tag] = score, previous
             for tag in range(size):
                 best[tag] = onward[tag] + emissions[word, tag]
-        tags[stop - 1], scores[chain] = best.argmax(), best.max()
+        last = 0
+        for tag in range(size):
+            last = tag if best[tag] > best[last] else last
+        tags[stop - 1], scores[chain] = last, best[last]
         for word in range(stop - 1, first, -1):
             tags[word - 1] = came_from[word, tags[word]]
 
 
-@numba.njit("f8(f4[:,::1], f8[:,::1])", cache=True, nogil=True)
-def lead(emissions: Floats, transitions: Doubles) -> float:
-    """How far the best path of one chain, of a word or more, scores above the second best."""
-    size = emissions.shape[1]
-    best = np.full((size, 2), -np.inf)  # the two best paths that end in each tag
-    best[:, 0] = transitions[size] + emissions[0]
+@numba.njit("void(f4[:,::1], f8[:,::1], f8[:,::1], f8[:,::1])", cache=True, nogil=True)
+def _two_best(emissions: Floats, transitions: Doubles, best: Doubles, onward: Doubles) -> None:
+    """`best` has the two best paths that end in each tag: at the first word, and afterwards at the last."""
     for word in range(1, len(emissions)):
-        onward = np.empty((size, 2))
-        for tag in range(size):
+        for tag in range(len(best)):
             first = second = -np.inf
-            for previous in range(size):
+            for previous in range(len(best)):
                 for place in range(2):
                     score = best[previous, place] + transitions[previous, tag]
                     first, second = max(first, score), max(second, min(first, score))
             onward[tag, 0], onward[tag, 1] = first + emissions[word, tag], second + emissions[word, tag]
-        best = onward
-    ends = np.sort(best.ravel())
-    return ends[-1] - ends[-2]
+        for tag in range(len(best)):
+            best[tag, 0], best[tag, 1] = onward[tag, 0], onward[tag, 1]
