@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from spanloop.taggers.chain import Posterior, forward_backward
 from spanloop.taggers.chain_readings import forbid_unfinished
@@ -26,6 +27,7 @@ MARGIN, MISS_MARGIN = 4.0, 1.0
 TRUST, TRUST_SPANS = 10.0, 20
 _TYPICAL_DOUBT = 0.002  # p(1 - p) of a tag once fitted, for a guess at the curvature
 _UNKNOWN = -1
+_NEGLIGIBLE, _SPARSE_SHARE = 1e-4, 0.25
 
 
 class Objective:
@@ -71,7 +73,7 @@ class Objective:
         error = free.marginals - right.marginals
         error[np.abs(error) < 1e-12] = 0  # denormal numbers slow a matrix product many times over
         by_tag = [
-            (error.T @ self._vectors).T,
+            _blame(error, self._vectors).T,
             self._values * (self._sparse.T @ error),
             [BIAS_VALUE * error.sum(axis=0)],
         ]
@@ -100,6 +102,15 @@ class Objective:
     def _clamped(self, emissions: Floats, transitions: Floats) -> Posterior:
         """Over the paths that agree with the annotations."""
         return forward_backward(emissions + self._mask, legal(transitions, self._scheme), self._bounds)
+
+
+def _blame(error: Floats, vectors: Floats) -> Floats:
+    """error.T @ vectors. After the first steps most errors are negligible, and their vectors need not be read."""
+    places = np.flatnonzero(np.abs(error) > _NEGLIGIBLE)
+    if len(places) > _SPARSE_SHARE * error.size:
+        return error.T @ vectors
+    words, tags = np.divmod(places, error.shape[1])
+    return sparse.coo_array((error.ravel()[places], (tags, words)), shape=error.T.shape) @ vectors
 
 
 def _tags(example: Example, scheme: EdgeScheme) -> Tags:
