@@ -97,12 +97,6 @@ def write_jsonl(path, examples):
     return path
 
 
-def doc_example(page):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
-    [example] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    return example
-
-
 def riddles(count, seed=0):
     """A name's label depends on a far-off word, of which its frozen vector says little."""
     rng, made = random.Random(seed), {}

@@ -17,9 +17,10 @@ from spanloop.strategies import MIXTURES
 from spanloop.text.metrics import relabelled_words
 from spanloop.text.spans import count_overlaps
 from spanloop.text.words import split_words
-from tests.corpus import POS_LABELS, doc_example, nested_sentences, pos_sentences
+from tests.corpus import POS_LABELS, nested_sentences, pos_sentences
 from tests.live.browser import browser_page, served_by, start_labelling
 from tests.live.harness import Project, eventually
+from tests.manual import blocks
 
 
 def with_params(project, **params):
@@ -102,7 +103,7 @@ def test_bert_learns_nested_spans_while_the_last_model_serves(site, backend):
 
 
 def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
-    (tmp_path / "mine.py").write_text(doc_example("extending.md"), encoding="utf-8")
+    (tmp_path / "mine.py").write_text(blocks("docs/extending.md", "python")[0], encoding="utf-8")
     backend = Backend(
         site, tmp_path, tagger="tests.live.faulty:Faulty", strategy="mine:most_spans", batch=2, audit_share=0
     )
