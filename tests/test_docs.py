@@ -60,7 +60,8 @@ def test_what_a_page_names_exists(page):
     for extra_params in blocks(page, "json"):
         assert Settings().for_project(read_params(extra_params)) != Settings()
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        assert (target := page.parent / (file or page.name)).is_file()
+        target = page.parent / (file or page.name)
+        assert target.is_file()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], target

@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 from spanloop import load
 from spanloop.errors import SpanloopError, Unavailable
 from spanloop.learning.working_set import WorkingSet
+from spanloop.service import history
 from spanloop.service.backups import back_up, restore
 from spanloop.service.history import StoredPool
 from spanloop.service.leases import SWEEP, Leases, count_workers
@@ -63,6 +64,19 @@ def test_what_each_release_stored_opens_whole(store, backup):
     assert {name: status[name] for name in expected["status"]} == expected["status"]
     [spans] = load(store.served_model(project)).tag([expected["text"]])
     assert [[span.start, span.end, span.label] for span in spans] == expected["spans"]
+
+
+def test_a_status_is_of_one_moment(store, monkeypatch):
+    restore(store.settings, FORMATS[-1])
+    before, picks = status_of(store, store.find(1)), history.picks
+
+    def after_a_deletion(*arguments):
+        with store.begin() as db:
+            db.query(Task).delete()
+        return picks(*arguments)
+
+    monkeypatch.setattr(history, "picks", after_a_deletion)
+    assert status_of(store, store.find(1)) == before
 
 
 def test_a_backup_holds_every_row_and_new_rows_follow_on(store, tmp_path):

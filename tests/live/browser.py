@@ -39,3 +39,7 @@ def start_labelling(page, address, *login):
     else:
         page.goto(address)
     return served_by(page, page.get_by_role("button", name=re.compile("Label All Tasks", re.IGNORECASE)).click)
+
+
+def submit_button(page):
+    return page.locator("button[name=submit]")

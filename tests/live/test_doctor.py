@@ -45,7 +45,7 @@ def wiring_of(studio, number):
 def test_the_command_passes_a_sound_project_and_changes_nothing(project, spanloop):
     env, before = project.backend.settings.as_environment(), wiring_of(project.studio, project.project_id)
     lines = spanloop("doctor", "--project", project.project_id, env=env).stdout.splitlines()
-    assert len(lines) == 13 and all(line.startswith("ok ") for line in lines)
+    assert len(lines) == 14 and all(line.startswith("ok ") for line in lines)
     assert wiring_of(project.studio, project.project_id) == before
 
     failed = spanloop("doctor", "--json", env=env | {"LABEL_STUDIO_API_KEY": "f00d" * 10}, status=1)

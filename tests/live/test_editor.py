@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from spanloop.formats.documents import read_documents
 from spanloop.formats.options import ReadOptions
 from spanloop.text.spans import Example, Span
-from tests.live.browser import browser_page, log_in, served_by, start_labelling
+from tests.live.browser import browser_page, log_in, served_by, start_labelling, submit_button
 from tests.live.harness import Project
 
 # Selects the last occurrence of a word, and lets go of the mouse there.
@@ -75,7 +75,7 @@ def taught(project, data, spans):
 
 
 def submit(page, project):
-    served_by(page, page.get_by_test_id("bottombar-submit-button").click, parse=False)
+    served_by(page, submit_button(page).click, parse=False)
     return project.wait(lambda status: status.trained_on == 2)
 
 

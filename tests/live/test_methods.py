@@ -18,7 +18,7 @@ from spanloop.text.metrics import relabelled_words
 from spanloop.text.spans import count_overlaps
 from spanloop.text.words import split_words
 from tests.corpus import POS_LABELS, nested_sentences, pos_sentences
-from tests.live.browser import browser_page, served_by, start_labelling
+from tests.live.browser import browser_page, served_by, start_labelling, submit_button
 from tests.live.harness import Project, eventually
 from tests.manual import blocks
 
@@ -147,6 +147,6 @@ def test_parts_of_speech_in_the_editor(site, backend, preset, tmp_path):
         assert any(left.label == right.label for left, right in pairwise(truth.spans))
         expect(page.locator(".htx-highlight")).to_have_text(truth.text.rstrip(".").split(), timeout=30_000)
         page.screenshot(path=tmp_path / "editor.png")
-        served_by(page, page.get_by_test_id("bottombar-submit-button").click)
+        served_by(page, submit_button(page).click)
     after = project.wait(lambda status: status.trained_on == 26 and status.phase == "idle")
     assert project.learned()[task["id"]] == truth.spans and after.edits == before.edits

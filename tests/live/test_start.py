@@ -21,7 +21,7 @@ from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 from spanloop.text.spans import Span
 from tests.corpus import SMALL_ENCODER, sentences
-from tests.live.browser import browser_page, served_by, start_labelling
+from tests.live.browser import browser_page, served_by, start_labelling, submit_button
 from tests.live.harness import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -86,7 +86,7 @@ def test_a_person_corrects_a_prelabel_and_gets_our_next_task(tmp_path, spanloop)
         hosts = set()
         page.on("request", lambda request: request.method == "POST" and hosts.add(urlsplit(request.url).hostname))
         task = start_labelling(page, login["Address"], login["Email"], login["Password"])
-        submit = page.get_by_test_id("bottombar-submit-button")
+        submit = submit_button(page)
         while not task["predictions"][0]["result"]:
             expect(page.get_by_text(task["data"]["text"]).first).to_be_visible()
             task = served_by(page, submit.click)

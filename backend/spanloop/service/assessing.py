@@ -44,7 +44,7 @@ class ProjectAssessment:
         self.settings = store.applied_settings(project)
         # First, since the folder is soon replaced.
         served = catalog.load(folder, self.settings) if (folder := store.served_model(project)) else None
-        with store.begin() as db:
+        with store.snapshot() as db:
             also = passages.shared_examples(db, project)
             answers = list(_answers(db, project, also))
             self._remaining = db.query(Task.id).filter_by(project_id=project.id, in_pool=True).count()
@@ -90,7 +90,7 @@ def review_project(store: Store, project: Project, show: Progress) -> Iterator[s
     store.trained_model(project)
     assessment = ProjectAssessment(store, project, partial(show, "Fitting"))
     findings = assessment.suspects() + assessment.spot_checks()
-    with store.begin() as db:
+    with store.snapshot() as db:
         documents = {key: Document(one.text, one.spans) for key, one in history.examples(db, project).items()}
     unlabelled = history.StoredPool(store, project.id).texts({finding.key for finding in findings})
     documents |= {key: Document(text) for key, text in unlabelled.items()}

@@ -169,7 +169,7 @@ class Models:
 
     def _plan(self, project: Project) -> _Fit:
         learner, settings = self._learner, self._learner.settings
-        with self._store.begin() as db:
+        with self._store.snapshot() as db:
             answers = history.answers(db, project.id)
             learner.examples = history.examples(db, project, answers)
             parts = history.by_text(project, learner.examples, answers) + passages.shared_examples(db, project)

@@ -121,7 +121,7 @@ def status_of(store: Store, project: Project, read_texts: bool = True) -> Status
     """Without `read_texts` it is quicker, and does not tell of spans that the tagger cannot learn as they are."""
     settings = store.applied_settings(project)
     experts = expert_names(settings)
-    with store.begin() as db:
+    with store.snapshot() as db:
         answers = history.answers(db, project.id)
         picks = history.picks(db, project.id, answers)
         rounds, cost = settled_rounds(picks.values(), experts), fit_cost(history.timings(answers, picks).values())

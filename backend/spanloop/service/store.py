@@ -2,15 +2,15 @@
 
 import hashlib
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import event, select, update
 from sqlalchemy.orm import Session, sessionmaker
 
-from spanloop.database import insert_or
+from spanloop.database import begin_snapshot, insert_or
 from spanloop.errors import SpanloopError
 from spanloop.service.stored_formats import open_database
 from spanloop.service.tables import Project
@@ -30,6 +30,13 @@ class Store:
     def begin(self) -> AbstractContextManager[Session]:
         """One transaction. Keep it short, and call neither Label Studio nor a model inside it."""
         return self._sessions.begin()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Session]:
+        """For reading several tables that a worker may change meanwhile."""
+        with self.begin() as db:
+            begin_snapshot(db.connection())
+            yield db
 
     def project(self, project_id: int) -> Project:
         with self.begin() as db:
