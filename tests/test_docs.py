@@ -48,8 +48,10 @@ def test_every_setting_is_documented():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_what_a_page_names_exists(page):
+def test_what_a_page_names_exists(page, tmp_path, monkeypatch):
     """The live tests run these commands, but for the servers and the simulations that take minutes."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "DIR").mkdir()
     text, known = page.read_text(encoding="utf-8"), typer.main.get_command(app).commands
     for name, *arguments in commands(page):
         known[name].make_context(name, list(takewhile(">".__ne__, arguments)))
