@@ -48,11 +48,12 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
+$(VENV)/.made:
 	@$(or $(PYTHON),false) $(FITS) || { echo 'This needs Python 3.11, 3.12 or 3.13. Name one: make PYTHON=path' >&2; false; }
 	$(PYTHON) -m venv $(VENV)
+	@touch $@
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.run: pyproject.toml constraints.txt | $(VENV)/.made
 	$(INSTALL) --upgrade pip
 	-$(if $(TORCH_INDEX),$(INSTALL) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch)
 	$(INSTALL) --editable '.[studio,plugin]'

@@ -70,7 +70,6 @@ def test_an_encoder_that_cannot_load_names_the_setting(tmp_path):
         Encoder(str(tmp_path))
 
 
-@pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="the limit below is for x86")
 def test_damaged_weights_are_an_error_like_any_other(tmp_path, shallow_encoder):
     shutil.copytree(shallow_encoder, tmp_path / "copy")
     (tmp_path / "copy/model.safetensors").write_bytes(b"\xff" * 100)
@@ -78,6 +77,7 @@ def test_damaged_weights_are_an_error_like_any_other(tmp_path, shallow_encoder):
         Encoder(str(tmp_path / "copy"))
 
 
+@pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="the limit below is for x86")
 def test_a_cpu_without_bfloat16_gets_float32():
     script = "import torch, spanloop.taggers.arithmetic as e; print(e.fastest_float(torch.device('cpu')))"
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}

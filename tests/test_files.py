@@ -207,6 +207,7 @@ def test_a_table_of_texts(read, separator, header, title):
         ("review\nFine food\nSlow staff\n", {}, ["Fine food", "Slow staff"]),
         ('sep=;\nid;text\n1;"Hi" she said\n', {}, ['"Hi" she said']),
         ("text,grade\nFine food,O\nSlow staff,O\ntext,grade\nOslo,O\n", {}, ["Fine food", "Slow staff", "Oslo"]),
+        ("text\nFine food\nText\ntext\nSlow staff\n", {}, ["Fine food", "Text", "Slow staff"]),
         ("text,id\nFine food,1\nText,ID,\nSlow staff,2\n", {}, ["Fine food", "Slow staff"]),
         ("id,tweet\n1,[1]\n2,{}\n", {"text_column": "tweet"}, ["[1]", "{}"]),
         ("id,tweet\n1,Fine food\n2,[1]\n3,Slow staff\n", {}, ["Fine food", "[1]", "Slow staff"]),

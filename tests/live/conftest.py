@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.stack import Backend, Site
+from spanloop.launch.children import QUICK_IMPORT
 from tests.live.harness import Project
 
 
@@ -10,7 +11,10 @@ from tests.live.harness import Project
 def site(request, tmp_path_factory, environment):
     services = request.config.option.workers and tuple(map(request.getfixturevalue, ["postgres", "redis"]))
     # It turns on the action "Rename Labels".
-    with Site(tmp_path_factory.mktemp("label-studio"), services or None, EXPERIMENTAL_FEATURES="1") as running:
+    features = {"EXPERIMENTAL_FEATURES": "1"}
+    # A user's own Label Studio has it off, so each set-up tries one way.
+    features[f"LABEL_STUDIO_{QUICK_IMPORT}"] = str(bool(services))
+    with Site(tmp_path_factory.mktemp("label-studio"), services or None, **features) as running:
         yield running
 
 

@@ -269,7 +269,8 @@ def test_export_and_prelabel(project, backend, spanloop, tmp_path, monkeypatch):
     assert sum(len(document.spans) for document in read_documents(file)) == sum(map(len, project.learned().values()))
 
 
-def test_a_task_that_is_deleted_during_bulk_prelabels_stops_nothing(backend, project):
+@pytest.mark.service
+def test_bulk_prelabels_outlast_a_deleted_task_but_not_a_changed_config(backend, project):
     project.teach(1)
     doomed = max(project.truth.keys() - set(project.settle().queue))
     with (run := BulkRun(backend.store, project.studio, project.stored, refresh=False)).begin():
@@ -277,3 +278,11 @@ def test_a_task_that_is_deleted_during_bulk_prelabels_stops_nothing(backend, pro
         project.action("delete_tasks", [doomed])
         list(steps)
     assert (run.tally.written, run.tally.problems, run.remaining()) == (78, {}, 0)
+
+    project.add(sentences(1, seed=5))
+    with (run := BulkRun(backend.store, project.studio, project.stored, refresh=False)).begin():
+        next(steps := run.run_here())
+        project.call("PATCH", "/", {"label_config": project.config.replace("</Labels>", '<Label value="X"/></Labels>')})
+        with pytest.raises(SpanloopError, match="config has changed"):
+            list(steps)
+    assert run.remaining() == 1

@@ -70,7 +70,9 @@ def fold(name: str) -> str:
 
 
 def repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:
-    """As where two files were joined."""
+    """As where two files were joined. In a single column, one that differs at all may be a text."""
+    if len(names) == 1:
+        return [cell.strip() for cell in cells] == list(names)
     if not (names and cells) or fold(cells[0]) != fold(names[0]):
         return False
     return [*filter(None, map(fold, cells))] == [*filter(None, map(fold, names))]

@@ -19,6 +19,8 @@ from spanloop.settings import Settings
 _START_SECONDS = 600
 # Collecting less often takes a sixth off its first start.
 _STUDIO_MAIN = "import gc; gc.set_threshold(50_000); from label_studio.server import main; main()"
+# Without it, each request of `prelabel` has Label Studio count the whole project again.
+QUICK_IMPORT = "fflag_fix_back_4620_memory_efficient_predictions_import_08012025_short"
 _STUDIO_ENVIRONMENT = {
     "DISABLE_SIGNUP_WITHOUT_LINK": "true",
     # Nothing is reported to anyone.
@@ -29,8 +31,7 @@ _STUDIO_ENVIRONMENT = {
     # It needs both off to call a backend on this machine.
     "ML_BLOCK_LOCAL_IP": "false",
     "SSRF_PROTECTION_ENABLED": "false",
-    # Else each request of `prelabel` has it count the whole project again.
-    "fflag_fix_back_4620_memory_efficient_predictions_import_08012025_short": "true",
+    QUICK_IMPORT: "true",
     # It also reads these without the prefix, and shells often have them set for other reasons.
     "DEBUG": "false",
     "LOG_LEVEL": "WARNING",

@@ -21,12 +21,11 @@ def train(documents: Sequence[Document], settings: Settings, say: Callable[[str]
     named = {f"text {index:,}": Example(one.text, one.spans or ()) for index, one in enumerate(documents, 1)}
     for caveat in caveats(named, settings.tagger):
         say(caveat)
-    model, unlabelled = catalog.make_tagger(settings), []
-    if catalog.name_of(model) == catalog.DEFAULT:
-        unlabelled = list(unlabelled_sample(documents).values())  # they still tell it about their words
-    elif settings.has_head_start:
+    model, unlabelled = catalog.make_tagger(settings), list(unlabelled_sample(documents).values())
+    is_default = isinstance(model, catalog.tagger_class(catalog.DEFAULT))
+    if settings.has_head_start and not is_default:
         say(f"Only the default tagger takes terms or a start model, so {settings.tagger} ignores them.")
-    prepare_all(model.prepare, [*(example.text for example in examples), *unlabelled], show)
+    prepare_all(model.prepare, [example.text for example in examples] + (unlabelled if is_default else []), show)
     model.study(unlabelled)
     say(f"Learning {', '.join(labels)} from {len(examples):,} texts.")
     model.on_progress = partial(show, "Fitting")

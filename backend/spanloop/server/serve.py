@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import sys
-from urllib.request import getproxies_environment
+from urllib.request import getproxies
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
@@ -34,8 +34,8 @@ def serve(settings: Settings, host: str, port: int, model_class: type | None = N
         raise SpanloopError(
             f"Cannot listen on {host}:{port} ({error.strerror}). Give another --host or --port."
         ) from None
-    if sys.platform == "darwin" and not getproxies_environment():
-        os.environ["no_proxy"] = "*"  # asking macOS for its proxies can crash a process that was forked
+    if sys.platform == "darwin":  # asking it for its proxies can crash a process that was forked, so ask now
+        os.environ.update({f"{scheme}_proxy": url for scheme, url in (getproxies() or {"no": "*"}).items()})
     start_logging(settings)
     logger.info("Listening on %s port %d, with data in %s.", host, port, settings.model_dir)
     options = {

@@ -29,7 +29,8 @@ from spanloop.text.chunks import chunks
 # Under the model's own version, Label Studio would show these rows and no longer tell us what it serves.
 SUFFIX = "-bulk"
 _REQUEST_CHARACTERS = 100_000
-_REFUSED = "Label Studio refused its pre-labels, as it does if the config has changed."
+_REQUEST_TASKS = 500  # as many as Label Studio writes whole or not at all
+_REFUSED = "Label Studio refused its pre-labels. Its log has the cause."
 
 
 class Shard(BaseModel):
@@ -113,7 +114,7 @@ def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> It
     tagger = catalog.load(folder := _model_folder(store, project, shard), store.settings)
     reader = TaskReader(store, studio, project)
     for tasks in studio.pages(project.studio_id, *shard.conditions):
-        for some in chunks(tasks, lambda _: 1, reader.at_once):
+        for some in chunks(tasks, lambda _: 1, min(reader.at_once, _REQUEST_TASKS)):
             rows = reader.rows(some)
             tally.problems.update(row.columns["problem"] for row in rows if not row.page)
             pages = ((row.columns["id"], row.page) for row in rows if row.page)
@@ -122,7 +123,7 @@ def work_through(store: Store, studio: Studio, shard: Shard, tally: Tally) -> It
                 yield from tagger.prepare(page.text for _, page in chunk)
                 if not folder.is_dir():
                     return
-                _send(studio, project, shard, _predictions(store, project, tagger, shard.version, chunk), tally)
+                _send(studio, project, _predictions(store, project, tagger, shard.version, chunk), tally)
                 yield
 
 
@@ -142,23 +143,25 @@ def _predictions(
         }
 
 
-def _send(studio: Studio, project: Project, shard: Shard, rows: dict[int, dict[str, Any]], tally: Tally) -> None:
-    created = 0
-    try:
-        created = studio.call("POST", f"/api/projects/{project.studio_id}/import/predictions", [*rows.values()])[
-            "created"
-        ]
-    except StudioError as error:
-        if error.status != 400:
-            raise
-        # One deleted task fails them all, perhaps after some were written. The message would quote its text.
-        pages = studio.pages(project.studio_id, *shard.conditions, *ids_within(min(rows) - 1, max(rows)))
-        if len(left := {task.id: rows[task.id] for page in pages for task in page if task.id in rows}) < len(rows):
-            return _send(studio, project, shard, left, tally) if left else None
+def _send(studio: Studio, project: Project, rows: dict[int, dict[str, Any]], tally: Tally) -> None:
+    # Label Studio may not check the rows against it.
+    if studio.project(project.studio_id).label_config != project.label_config:
+        raise SpanloopError("The labeling config has changed. Once `spanloop status` says idle, run this again.")
+    path, created = f"/api/projects/{project.studio_id}/import/predictions", 0
+    while rows:
+        try:
+            created = studio.call("POST", path, list(rows.values()))["created"]
+            break
+        except StudioError as error:
+            if error.status != 400:
+                raise
+        # One deleted task fails them all. The message would quote its text.
+        sent, rows = len(rows), {task.id: rows[task.id] for task in studio.tasks(project.studio_id, rows)}
+        if len(rows) == sent:
+            break
     tally.written += created
     # It drops a row that it dislikes, and says so only by its count.
     tally.problems += Counter({_REFUSED: len(rows) - created})
-    return None
 
 
 def _model_folder(store: Store, project: Project, shard: Shard) -> Path:

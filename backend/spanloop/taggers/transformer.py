@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from huggingface_hub.utils.tqdm import enable_progress_bars
 from numpy.typing import NDArray
 from scipy import sparse
 from tokenizers import Tokenizer
+from tokenizers.models import Unigram
 from transformers.utils.hub import cached_file
 
 from spanloop.errors import SpanloopError
@@ -21,7 +22,7 @@ from spanloop.taggers.arithmetic import fastest_float, fastest_integers
 from spanloop.text.words import find_words
 
 MAX_PIECES = 512
-_WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
+_WEIGHTS = "model.safetensors", "pytorch_model.bin"
 _VOCABULARIES = "tokenizer.json", "vocab.txt", "vocab.json", "sentencepiece.bpe.model", "spiece.model", "spm.model"
 _SAMPLE = "On 3 May 2019, a clerk (in Lisbon) wrote: It's 42% cheaper! Москва, 東京 and the river are far away."
 
@@ -130,10 +131,11 @@ def read_config(name: str) -> Any:
 
 
 def _read_tokenizer(name: str, options: dict[str, Any]) -> Any:
-    """From its own file if it has one: transformers would take three times as long to build it anew."""
-    try:
+    tokenizer: Any = None
+    with suppress(OSError):
         tokenizer = Tokenizer.from_file(str(cached_file(name, "tokenizer.json", **options)))
-    except OSError:
+    # Transformers would take seconds to build a large Unigram one anew. Other kinds have settings outside that file.
+    if not (tokenizer and isinstance(tokenizer.model, Unigram)):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options).backend_tokenizer
     tokenizer.no_padding()
     tokenizer.no_truncation()
