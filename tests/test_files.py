@@ -292,3 +292,19 @@ def test_a_token_called_text_is_no_header(read):
 )
 def test_no_text_is_wrongly_taken_for_one_without_entities(read, name, content, spans):
     assert [document.spans for document in read(content, name)] == [spans]
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_a_spreadsheets_empty_row_of_three_cells_parts_sentences(read, mark):
+    rows = (line.replace("\t", f"{mark}X{mark}") or 2 * mark for line in ["word\ttag", *CONLL.splitlines(), ""])
+    assert read("\n".join(rows), "tokens.csv") == EXPECTED
+
+
+@pytest.mark.parametrize("content", [CONLL, JSONL, "text,id\nFly to Oslo,1\n", "One text\nAnother\n"])
+def test_a_code_fence_around_a_file_is_not_read(read, content):
+    assert read(f"\n```text\n{content}```\n") == read(content)
+
+
+def test_a_code_fence_that_is_part_of_a_text_stays(read):
+    assert read("```sh\nls\n```\n", format=FileFormat.TEXT) == [Document("```sh\nls\n```\n")]
+    assert read('text,id\n"Run\n```\nls\n```\nnow",1\n')[0].text == "Run\n```\nls\n```\nnow"

@@ -28,6 +28,8 @@ TABLE = 'Oslo,LOC\nNew York,LOC\n"Acme, Inc.",ORG\nYork,ORG\n'
         ("t.csv", f"term,label\n{TABLE}term,label\n"),
         ("t.csv", f"\ufeffterm,label\n{TABLE}\ufeffTerm,Label,\n"),
         ("t.txt", f"term,label\n{TABLE}"),
+        ("t.csv", f"```csv\nterm,label\n{TABLE}```\n"),
+        ("t.tsv", "LOC\tOslo\n\uff2cOC\tNew York\nORG\tAcme, Inc.\nORG\tYork"),
         ("t.json", json.dumps(TERMS)),
     ],
 )

@@ -24,6 +24,19 @@ def test_the_uses_of_a_word_are_drawn_together(tagger):
     assert 1 - likeness(lexicon.vectors(blends)) < (1 - likeness(plain)) / 3
 
 
+def test_a_text_of_many_blocks_is_blended_as_a_whole(tagger, monkeypatch):
+    texts = [" ".join(example.text for example in sentences(20))]
+    features = tagger.featurizer.features(texts)
+
+    def blended():
+        lexicon = Lexicon.build(features)
+        return lexicon.vectors(lexicon.blends(texts, features))
+
+    whole = blended()
+    monkeypatch.setattr("spanloop.taggers.lexicon.BLOCK_WORDS", 7)
+    np.testing.assert_allclose(blended(), whole, atol=1e-5)
+
+
 def test_the_words_of_a_deleted_text_leave_the_saved_model(tmp_path):
     def knows(tagger):
         tagger.save(tmp_path)

@@ -159,7 +159,7 @@ def _cells(text: str, separator: str) -> tuple[str, ...]:
         cells = [cell for cell in text.split("\t" if "\t" in text.strip() else " ") if cell.strip(" \t")]
     elif '"' in text and _is_quoted(text, separator):
         cells = next(csv.reader([text], delimiter=separator))
-    elif separator != "\t" and text.startswith(2 * separator) and text.count(separator) == 2:
+    elif separator != "\t" and text.startswith(2 * separator) and text.count(separator) == 2 and text[2:].strip():
         cells = [separator, text[2:]]  # the separator itself as a token
     else:
         cells = text.split(separator)

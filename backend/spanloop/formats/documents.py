@@ -12,7 +12,7 @@ from pathlib import Path
 
 from spanloop.errors import SpanloopError
 from spanloop.formats import conll, conllu, json_files, tables
-from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame
+from spanloop.formats.lines import SNIFFED_LINES, Document, Line, LineError, blame, unfenced
 from spanloop.formats.options import FileFormat, ReadOptions
 from spanloop.text.spans import MAX_TEXT_LENGTH, check_text
 
@@ -37,6 +37,7 @@ def _read_file(path: Path, options: ReadOptions) -> Iterator[Document]:
     try:
         with _open(path, options) as file:
             lines = _lines(file, options)
+            lines = lines if options.format == FileFormat.TEXT else unfenced(lines)
             head = list(islice(lines, SNIFFED_LINES))
             yield from _READERS[options.format or _sniff(path, head, options)](chain(head, lines), options)
     except LineError as error:

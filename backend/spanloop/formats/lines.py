@@ -1,5 +1,6 @@
 """What the file readers take and give."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ def unlabelled_sample(documents: Iterable[Document]) -> dict[int, str]:
 
 # A file's format and shape are told from this many lines.
 SNIFFED_LINES = 500
+_FENCE = re.compile(r"```\w*\s*")
 
 
 class LineError(SpanloopError):
@@ -62,6 +64,15 @@ def blame(line: int) -> Iterator[None]:
         raise
     except SpanloopError as error:
         raise LineError(line, str(error)) from None
+
+
+def unfenced(lines: Iterable[Line]) -> Iterator[Line]:
+    """If the file was copied with a Markdown code fence around it, that becomes empty lines."""
+    fenced = None
+    for line in lines:
+        if fenced is None and line.text.strip():
+            fenced = bool(_FENCE.fullmatch(line.text))
+        yield line._replace(text="") if fenced and _FENCE.fullmatch(line.text) else line
 
 
 def fold(name: str) -> str:

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from unicodedata import normalize
 
 from pydantic import TypeAdapter, ValidationError
 
 from spanloop.errors import SpanloopError, describe
-from spanloop.formats.lines import Line, LineError, fold, repeats_header
+from spanloop.formats.lines import Line, LineError, fold, repeats_header, unfenced
 from spanloop.formats.table_headers import Header, even_rows, named_header
 from spanloop.formats.table_rows import Row, read_rows
 from spanloop.text.words import split_words
@@ -48,7 +49,9 @@ def _read(path: Path, files: tuple[tuple[Path, int, int], ...]) -> TermLists:
     for file, _, _ in files:
         for term, label in _read_file(file):
             if term.strip():
-                lists[spellings.setdefault(label.strip().casefold(), label.strip())].append(term.strip())
+                lists[spellings.setdefault(normalize("NFKC", label).strip().casefold(), label.strip())].append(
+                    term.strip()
+                )
     if not lists:
         raise SpanloopError(f"{path} holds no terms. Give a CSV of terms and labels, or a folder of LABEL.txt files.")
     return _checked(dict(lists), str(path))
@@ -68,7 +71,8 @@ def _read_file(file: Path) -> list[tuple[str, str]]:
             raise UnicodeError
         if (suffix := file.suffix.lower()) in (".json", ".jsonl"):
             return [(term, label) for label, terms in _LISTS.validate_json(content).items() for term in terms]
-        lines = [Line(number, text.removeprefix("\ufeff")) for number, text in enumerate(content.split("\n"), 1)]
+        numbered = enumerate(content.split("\n"), 1)
+        lines = list(unfenced(Line(number, text.removeprefix("\ufeff")) for number, text in numbered))
         header = named_header(lines[:100], _LABEL_NAMES)
         if header and header.names[1:]:
             return list(_named_columns(lines, header))

@@ -107,7 +107,13 @@ class Lexicon:
         return Memory(lambda recipes: len(recipes) // _RECIPE.itemsize)
 
     def _recipes(self, texts: Sequence[Features]) -> NDArray[Any]:
-        hashes, vectors = np.concatenate([text.spelling[:, WORD] for text in texts]), stack(texts)
+        hashes = np.concatenate([text.spelling[:, WORD] for text in texts])
+        vectors = np.concatenate([text.vectors for text in texts])
+        # One text can be many blocks long.
+        blocks = (slice(first, first + BLOCK_WORDS) for first in range(0, len(hashes), BLOCK_WORDS))
+        return np.concatenate([self._block_recipes(hashes[block], widen(vectors[block])) for block in blocks])
+
+    def _block_recipes(self, hashes: Hashes, vectors: Floats) -> NDArray[Any]:
         vectors -= self.mean
         vectors *= self.scale
         recipes, places = np.zeros(len(hashes), _RECIPE), self.kinds.searchsorted(hashes)
