@@ -1,4 +1,4 @@
-"""Time every command, route and Python call on a small and a large input. docs/benchmarks.md explains the figures.
+"""Time every command, route and Python call on a small and a large input. docs/figures.md explains the figures.
 
 python -m benchmarks.interfaces CORPUS
 """

@@ -1,4 +1,4 @@
-"""Play annotator through a real Label Studio, and measure the loop. docs/benchmarks.md explains the figures.
+"""Play annotator through a real Label Studio, and measure the loop. docs/figures.md explains the figures.
 
 python -m benchmarks.live_loop CORPUS
 python -m benchmarks.live_loop CORPUS --tasks 2000 --task-words 5000 --label 20

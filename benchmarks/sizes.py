@@ -1,4 +1,4 @@
-"""Time and memory for a document and for a file, at the usual size and at ten times it. See docs/benchmarks.md.
+"""Time and memory for a document and for a file, at the usual size and at ten times it. See docs/figures.md.
 
 python -m benchmarks.sizes CORPUS
 """

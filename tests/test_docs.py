@@ -20,7 +20,7 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 
 def test_the_fragment_example_runs():
     names = {}
-    exec(blocks("docs/passages.md", "python")[0], names)
+    exec(blocks("docs/projects.md", "python")[0], names)
     assert names["end"] - names["start"] < 40
     assert names["learner"].tag(names["texts"][1:]) == [[package.Span(49, 53, "Place")]]
 

@@ -1,1 +1,1 @@
-"""How much labelling Spanloop saves against its rivals. docs/labelling.md has the method and the figures."""
+"""How much labelling Spanloop saves against its rivals. docs/figures.md has the method and the figures."""
