@@ -61,6 +61,7 @@ def test_from_no_project_to_a_corrected_label(site, backend, tmp_path, spanloop)
         project.answer(forgotten, [])
         project.answer(disputed, project.truth[disputed].spans[1:])
         project.answer(disputed)
+        project.wait(lambda status: status.trained_on == 2)  # else one of them may be among the 58
         project.answer_some(58)
         status = project.wait(lambda status: status.assessed == 60, 300)  # it gets only idle CPU time
         expect(page.locator("#quality")).to_contain_text("at 60 tasks", timeout=20_000)
