@@ -47,6 +47,11 @@ class Reporter:
         if stale and not self._running:
             self._begin(*min(stale, key=itemgetter(0))[1:])
 
+    def close(self) -> None:
+        """On a busy machine, the process would be slow to notice that we are gone."""
+        if running := self._running:
+            running[2].kill()
+
     def _begin(self, project: Project, stamp: str) -> None:
         self._tried[project.id] = stamp
         try:

@@ -54,12 +54,16 @@ class Worker:
             wait(self.step())
         self._keep(set())
         logger.info("The worker has stopped.")
-        os._exit(0)  # another thread may be in the encoder
+        self._exit()
 
     def stop(self) -> None:
         """After this step. One that takes long is cut short, since each is safe to repeat."""
         self.stopping = True
-        threading.Timer(STOP_SECONDS, os._exit, [0]).start()
+        threading.Timer(STOP_SECONDS, self._exit).start()
+
+    def _exit(self) -> NoReturn:
+        self._reporter.close()
+        os._exit(0)  # another thread may be in the encoder
 
     def step(self) -> float:
         """All that is urgent, and then a moment of one chore. Returns the seconds until there is more to do."""
