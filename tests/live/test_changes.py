@@ -20,7 +20,7 @@ from spanloop.formats.documents import read_documents
 from spanloop.formats.labeling import write_config
 from spanloop.service import history, tidying
 from spanloop.service.bulk import BulkRun
-from spanloop.service.connection import disconnect
+from spanloop.service.connection import connect, disconnect
 from spanloop.text.spans import Example, Span
 from tests.corpus import LABELS, sentences
 from tests.live.harness import Project, eventually
@@ -153,7 +153,9 @@ def test_texts_come_from_listed_hosts_alone_and_a_deleted_project_is_purged(site
         result = project.labeling.page(["Fly to Oslo"]).result_of([Span(7, 11, "LOC")], "x")
         for task_id in good, late:
             site.api.call("POST", f"/api/tasks/{task_id}/annotations/", {"result": result})
-        status = project.connect().wait(lambda status: status.trained_on == 1)
+        # On a busy machine, syncs that often leave it no idle moment to wait for.
+        connect(backend.store, site.api, project.project_id, backend.url)
+        status = project.wait(lambda status: status.trained_on == 1)
         problems = "\n".join(status.problems)
         assert status.queue == [] and "answered 503" in problems and f"on {other}. To allow that" in problems
         assert [bool(found) for found in project.predict(*addresses)] == [True] + [False] * 6

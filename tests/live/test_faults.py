@@ -207,7 +207,7 @@ def test_a_recreated_label_studio_inherits_nothing(site, project):
 
 
 def test_without_a_network_the_encoder_is_waited_for(site, tmp_path):
-    backend, cache = Backend(site, tmp_path, sync_seconds=1), tmp_path / "hub"
+    backend, cache = Backend(site, tmp_path, sync_seconds=2), tmp_path / "hub"
     cache.mkdir()
     try:
         backend.start(HF_ENDPOINT=f"http://127.0.0.1:{free_port()}", HF_HUB_CACHE=str(cache))
