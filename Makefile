@@ -23,7 +23,7 @@ test: $(VENV)/.test
 
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 # The dashboard is last, since its assessments wait for idle CPU time.
-HALF := $(patsubst %,tests/live/test_%.py,editor manual methods plugin savings scale start dashboard)
+HALF := $(patsubst %,tests/live/test_%.py,doctor editor manual methods plugin savings scale start dashboard)
 
 quick-tests: $(VENV)/.test
 	nice -n 3 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)

@@ -54,6 +54,7 @@ def test_a_label_added_later_is_not_learned_as_absent():
     np.testing.assert_array_equal(wanted, [[1, 0, np.nan, np.nan], [0, 1, np.nan, np.nan]])
 
 
+@pytest.mark.long
 def test_it_learns_nested_spans_and_rank_prints_the_posts_scores(spanloop, tmp_path, shallow_encoder):
     unseen = nested_sentences(30, seed=1)
     train, new = (

@@ -51,6 +51,7 @@ def test_the_fragment_is_where_the_doubt_is():
     assert learner.fragment(pick.key) == (0, len(long))
 
 
+@pytest.mark.long
 def test_simulate_reads_fewer_words_with_fragments(spanloop, tmp_path):
     file = write_jsonl(tmp_path / "corpus.jsonl", sentences(200))
     options = "--strategy", "mix", "--pool", 120, "--test", 60, "--budget", 40, "--runs", 1, "--json"

@@ -122,6 +122,7 @@ def test_leads_and_catching_up():
     assert (results.catches_up("mix"), results.catches_up("poor")) == (20, None)
 
 
+@pytest.mark.long
 def test_the_command(spanloop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     file = write_jsonl(tmp_path / "corpus.jsonl", DOCUMENTS)

@@ -87,6 +87,7 @@ def test_passages_are_labelled_in_a_companion_and_mapped_back(site, backend, spa
     assert "already holds passages" in refused.stderr
 
 
+@pytest.mark.long
 def test_a_fine_tuned_model_takes_over_once_it_has_won(site, tmp_path, shallow_encoder):
     examples = riddles(240)
     given = {"encoder": shallow_encoder, "fine_tune": True, "fine_tune_words": 100, "sync_seconds": 3600}
