@@ -26,7 +26,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 HALF := $(patsubst %,tests/live/test_%.py,doctor editor manual methods plugin savings scale start dashboard)
 
 quick-tests: $(VENV)/.test
-	nice -n 3 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
+	nice -n 5 env $(PYTEST) --ignore tests/live -m "not long" $(ARGS)
 
 live-tests: live-half live-rest
 live-half: $(VENV)/.test

@@ -160,6 +160,7 @@ def test_the_papers_tagger_disputes_a_changed_label_too():
     assert (worst.key, worst.suggested) == (0, (first,)) and "model" in worst.reason and worst.score > LIKELY
 
 
+@pytest.mark.long
 def test_the_command_puts_planted_errors_first(spanloop, tmp_path):
     examples = sentences(100)
     dropped, relabelled, *_ = (index for index, one in enumerate(examples) if one.text.startswith("Shares"))

@@ -206,6 +206,7 @@ def test_a_recreated_label_studio_inherits_nothing(site, project):
     assert project.backend.store.project(old.id).trained_on == old.trained_on
 
 
+@pytest.mark.long
 def test_without_a_network_the_encoder_is_waited_for(site, tmp_path):
     backend, cache = Backend(site, tmp_path, sync_seconds=2), tmp_path / "hub"
     cache.mkdir()

@@ -102,6 +102,7 @@ def test_bert_learns_nested_spans_while_the_last_model_serves(site, backend):
     eventually(lambda: not fits_of(backend), 10)
 
 
+@pytest.mark.long
 def test_a_fit_that_hangs_or_crashes_stops_nothing(site, tmp_path):
     (tmp_path / "mine.py").write_text(blocks("docs/extending.md", "python")[0], encoding="utf-8")
     backend = Backend(
