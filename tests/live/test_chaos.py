@@ -29,6 +29,11 @@ def exported(project):
     return answers
 
 
+def picks_of(project):
+    with project.backend.store.begin() as db:
+        return history.picks(db, project.stored.id)
+
+
 @pytest.mark.service
 def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
     more, seed = request.config.option.faults, request.config.option.fault_seed
@@ -46,6 +51,8 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
                     eventually(lambda fits=fits: project.stored.fits > fits)
                 time.sleep(chaos.rng.random() * 0.7)
                 chaos.faults[name][0]()
+            # In a short run, every answer so far may have fallen in an outage, and had no pre-labels to correct.
+            eventually(lambda: any(labeller.shown.get(key) is not None for key in picks_of(project)))
         finally:
             labeller.stopping = True
             labeller.join()
@@ -55,8 +62,8 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
         status = project.wait(lambda status: status.phase == "idle" and not status.problems)
         seconds = time.monotonic() - began
 
+        picks = picks_of(project)
         with backend.store.begin() as db:
-            picks = history.picks(db, project.stored.id)
             scores = {row.task_id: row.score for row in db.query(QueuedTask)}
         # Two rounds at once, or half of one, would show in the sizes and the places.
         assert Counter(pick.round for pick in picks.values()) == dict.fromkeys(range(len(picks) // 5), 5)
