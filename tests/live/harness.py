@@ -106,6 +106,10 @@ class Project(Annotator):
         with self.backend.store.begin() as db:
             return {key: example.spans for key, example in history.examples(db, self.stored).items()}
 
+    def picks(self):
+        with self.backend.store.begin() as db:
+            return history.picks(db, self.stored.id)
+
     def answer(self, task_id, spans=None, **fields):
         """Annotate a task of our own choosing, without looking at pre-labels."""
         example = self.truth[task_id]

@@ -11,7 +11,6 @@ from benchmarks.services import PASSWORD
 from benchmarks.stack import Backend
 from spanloop.learning.forecasters import make_forecaster
 from spanloop.learning.picks import settled_rounds
-from spanloop.service import history
 from spanloop.service.tables import QueuedTask
 from spanloop.studio.wiring import TITLE
 from tests.corpus import sentences
@@ -27,11 +26,6 @@ def exported(project):
             result = max(saved, key=lambda one: one["updated_at"])["result"]
             answers[task["id"]] = tuple(project.page(task).answer(result).spans)
     return answers
-
-
-def picks_of(project):
-    with project.backend.store.begin() as db:
-        return history.picks(db, project.stored.id)
 
 
 @pytest.mark.service
@@ -52,7 +46,7 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
                 time.sleep(chaos.rng.random() * 0.7)
                 chaos.faults[name][0]()
             # In a short run, every answer so far may have fallen in an outage, and had no pre-labels to correct.
-            eventually(lambda: any(labeller.shown.get(key) is not None for key in picks_of(project)))
+            eventually(lambda: any(labeller.shown.get(key) is not None for key in project.picks()))
         finally:
             labeller.stopping = True
             labeller.join()
@@ -62,7 +56,7 @@ def test_nothing_is_lost_whatever_is_killed(site, tmp_path, request):
         status = project.wait(lambda status: status.phase == "idle" and not status.problems)
         seconds = time.monotonic() - began
 
-        picks = picks_of(project)
+        picks = project.picks()
         with backend.store.begin() as db:
             scores = {row.task_id: row.score for row in db.query(QueuedTask)}
         # Two rounds at once, or half of one, would show in the sizes and the places.

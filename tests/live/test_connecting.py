@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
-from spanloop.service import history
 from spanloop.service.status import status_of
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import RETIRED
@@ -55,8 +54,7 @@ def test_adding_the_url_is_enough_and_a_later_choice_is_respected(site, backend)
     queue = project.wait(lambda status: status.queue and status.phase == "idle").queue
     assert project.stored.previous_settings["sampling"] == "Sequential sampling"
     assert project.next_task()["id"] == queue[0]
-    with backend.store.begin() as db:
-        assert len(history.picks(db, project.stored.id)) == 3
+    assert len(project.picks()) == 3
     # Only a webhook can bring this one, and it needs the login that the backend put on it.
     project.answer(queue[-1])
     project.wait(lambda status: status.trained_on == 1)

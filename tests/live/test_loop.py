@@ -81,8 +81,7 @@ def test_picks_that_are_held_without_our_knowing_do_not_stop_the_rounds(project)
         draft = project.studio.call("POST", f"/api/tasks/{task_id}/drafts", {"result": []})
         project.studio.call("PATCH", f"/api/drafts/{draft['id']}/", {"was_postponed": True})
     from_reserve, *later = (task["id"] for task in project.label(3))
-    with project.backend.store.begin() as db:
-        picks = history.picks(db, project.stored.id)
+    picks = project.picks()
     assert from_reserve in queue[9:] and [picks[task_id].round for task_id in later] == [1, 1]
 
 

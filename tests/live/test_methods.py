@@ -50,8 +50,7 @@ def test_the_papers_system_by_extra_params(site, backend):
     assert (status.tagger, status.forecaster, status.rounds, status.problems) == ("crfsuite", "paper", 1, [])
     assert status.picked_by == {"first-batch": 5} | dict.fromkeys(MIXTURES["paper"], 1)
 
-    with backend.store.begin() as db:
-        picks = history.picks(db, project.stored.id)
+    picks = project.picks()
     raw = {}
     for task_id, task in list(served.items())[5:]:
         truth = project.truth[task_id]
