@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
+from spanloop.service.connection import disconnect
 from spanloop.service.status import status_of
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import RETIRED
@@ -66,6 +67,42 @@ def test_adding_the_url_is_enough_and_a_later_choice_is_respected(site, backend)
     synced = project.settle() and project.stored.synced_until
     time.sleep(2)
     assert project.stored.synced_until == synced
+
+
+@pytest.mark.parametrize("by", ["connect", "the settings page"])
+def test_a_backend_that_label_studio_adds_twice_counts_as_one(site, backend, monkeypatch, by):
+    project, request = Project(site, backend, sentences(30)), site.api.http.request
+    before = wiring_of(project)
+
+    def repeating(method, path, **more):
+        """As Label Studio does when SQLite is busy just after the row is saved."""
+        if (method, path) == ("POST", "/api/ml/"):
+            request(method, path, **more).raise_for_status()
+        return request(method, path, **more)
+
+    monkeypatch.setattr(site.api.http, "request", repeating)
+    project.connect() if by == "connect" else project.add_backend()
+    status = project.hint()
+    assert status.problems == [] and project.next_task()["id"] == status.queue[0]
+    assert wiring_of(project)[1] == 2
+    disconnect(backend.store, site.api, project.project_id)
+    assert wiring_of(project) == before
+
+
+def test_disconnect_removes_a_backend_that_a_sync_brings_back(site, backend, monkeypatch):
+    project, request, revived = Project(site, backend, []), site.api.http.request, []
+    before = wiring_of(project)
+
+    def undoing_once(method, path, **more):
+        reply = request(method, path, **more)
+        if method == "DELETE" and path.startswith("/api/ml/") and not revived:
+            revived.append(project.add_backend(TITLE))
+        return reply
+
+    project.connect()
+    monkeypatch.setattr(site.api.http, "request", undoing_once)
+    disconnect(backend.store, site.api, project.project_id)
+    assert revived and wiring_of(project) == before and not project.stored.active
 
 
 def test_another_model_version_is_left_alone_until_connect(site, backend, spanloop):

@@ -24,7 +24,10 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
     url = (backend_url or (ours.url if ours else USUAL_URL)).rstrip("/")
     ours = ours or next((backend for backend in backends if backend.url.rstrip("/") == url), None)
     _remember(store, project, remote, ours)
-    backend = wiring.register(studio, remote.id, url, store.settings.credentials, ours)
+    for copy in ours, *wiring.copies_of(ours, backends)[1:]:
+        registered = wiring.register(studio, remote.id, url, store.settings.credentials, copy)
+    backends = studio.backends(remote.id)
+    backend = wiring.copies_of(registered, backends)[0]
     _wire(store, studio, project, backend)
     with store.begin() as db:
         db.add(Hint(project_id=project.id, topic=Topic.PROJECT))
@@ -34,7 +37,7 @@ def connect(store: Store, studio: Studio, studio_id: int, backend_url: str | Non
             f"The backend at {url} does not keep its data in {store.settings.model_dir}. If it is the one you mean, "
             "run `spanloop status` with its MODEL_DIR; if not, give --backend-url."
         )
-    return _hindrance(studio, project, backends or [backend], backend)
+    return _hindrance(studio, project, backends, backend)
 
 
 def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
@@ -47,13 +50,13 @@ def disconnect(store: Store, studio: Studio, studio_id: int) -> None:
         )
     stopped = {"active": False, "missing_since": None, "queue_title": None, "notice": None, "error": None}
     store.update(project.id, **stopped)
-    ours = find_ours(project, studio.backends(remote.id))
-    wiring.unwire(studio, remote.id, ours, project.previous_settings or {})
+    ours = _unwire(studio, project)
     store.update(project.id, **stopped)  # again, since a /setup meanwhile would have woken it
     with store.begin() as db:
         db.execute(update(QueuedTask).filter_by(project_id=project.id).values(written=False))
     if title := project.queue_title or (ours and ours.title):
         retire_rows(studio, remote.id, title)
+    _unwire(studio, project)  # Label Studio saves each backend that it lists, so a sync may have brought ours back
     store.update(project.id, backend_id=None, previous_settings=None)
 
 
@@ -73,7 +76,8 @@ def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioP
     if ours is None:
         store.update(project.id, queue_title=None, notice=f"The project does not list this backend. {advice}")
         return False
-    if project.backend_id != ours.id and len(backends) == 1 and remote.model_version in (None, "", ours.title):
+    alone = wiring.copies_of(ours, backends) == backends
+    if project.backend_id != ours.id and alone and remote.model_version in (None, "", ours.title):
         _remember(store, project, remote, ours)
         _wire(store, studio, project, ours)
     elif project.backend_id != ours.id:
@@ -114,6 +118,12 @@ def _wire(store: Store, studio: Studio, project: Project, backend: StudioBackend
     store.update(
         project.id, active=True, missing_since=None, backend_id=backend.id, queue_title=backend.title, notice=None
     )
+
+
+def _unwire(studio: Studio, project: Project) -> StudioBackend | None:
+    ours = find_ours(project, backends := studio.backends(project.studio_id))
+    wiring.unwire(studio, project.studio_id, wiring.copies_of(ours, backends), project.previous_settings or {})
+    return ours
 
 
 def _hindrance(studio: Studio, project: Project, backends: list[StudioBackend], ours: StudioBackend) -> str | None:

@@ -45,6 +45,11 @@ def register(
     return backend
 
 
+def copies_of(backend: StudioBackend | None, backends: list[StudioBackend]) -> list[StudioBackend]:
+    """With itself. Label Studio repeats a request that met a busy SQLite, and so may add one backend twice."""
+    return [other for other in backends if backend and other.webhook_url == backend.webhook_url]
+
+
 def guard_advice(url: str, *guards: str) -> str:
     return (
         f"Label Studio does not call local or private addresses such as {url}, unless it is started with "
@@ -105,8 +110,8 @@ def wire(studio: Studio, project_id: int, backend: StudioBackend, credentials: C
     studio.call("PATCH", f"/api/projects/{project_id}/", settings)
 
 
-def unwire(studio: Studio, project_id: int, backend: StudioBackend | None, previous: dict[str, Any]) -> None:
-    if backend:
+def unwire(studio: Studio, project_id: int, backends: list[StudioBackend], previous: dict[str, Any]) -> None:
+    for backend in backends:
         _remove_webhooks(studio, project_id, backend)
         studio.call("DELETE", f"/api/ml/{backend.id}")
     try:
