@@ -31,6 +31,8 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 # Else, for a model without safetensors, transformers sends its name to a service that converts it.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+# cuDNN's attention plans anew for each batch shape, which on a GPU takes ten times as long as a sentence does.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 class Pieces(NamedTuple):
