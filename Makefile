@@ -1,13 +1,11 @@
-# Label Studio does not run on 3.14.
-FITS := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
-PYTHON ?= $(shell for one in python3 python3.13 python3.12 python3.11; do $$one $(FITS) 2>/dev/null && echo $$one && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Few of the modules are ever imported, and those are compiled then.
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --no-compile
-# Without a GPU, PyTorch's CPU build spares gigabytes. Whoever has chosen pip's sources keeps to those.
+# uv finds the Python of .python-version, or else fetches it. Any python3 can install uv.
+UV := $(VENV)/bootstrap/bin/uv --system-certs
+INSTALL := $(UV) pip install --python $(VENV) --constraints constraints.txt
+# Without a GPU, PyTorch's CPU build spares gigabytes. Whoever has chosen where packages come from keeps to that.
 TORCH_INDEX ?= $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null \
-	&& ! $(BIN)/python -m pip config list | grep -E 'index-url|find-links' >/dev/null \
+	&& ! env | grep -qE '^(UV|PIP)_[A-Z_]*(INDEX|FIND_LINKS)' \
 	&& echo https://download.pytorch.org/whl/cpu)
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -48,20 +46,20 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/.made:
-	@$(or $(PYTHON),false) $(FITS) || { echo 'This needs Python 3.11, 3.12 or 3.13. Name one: make PYTHON=path' >&2; false; }
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/.made: .python-version
+	python3 -m venv --clear $(VENV)/bootstrap
+	$(VENV)/bootstrap/bin/pip install --quiet uv
+	$(UV) venv --allow-existing --seed $(if $(PYTHON),--python $(PYTHON)) $(VENV)
 	@touch $@
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(VENV)/.made
-	$(INSTALL) --upgrade pip
-	-$(if $(TORCH_INDEX),$(INSTALL) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch)
-	$(INSTALL) --editable '.[studio,plugin]'
+$(VENV)/.run: pyproject.toml constraints.txt $(VENV)/.made
+	-$(if $(TORCH_INDEX),$(INSTALL) --no-deps --default-index $(TORCH_INDEX) torch)
+	$(INSTALL) --editable '.[plugin]'
 	$(INSTALL) --no-deps label-studio-ml
 	@touch $@
 
 # The browser test uses the system's Chromium, or else one that Playwright downloads.
 $(VENV)/.test: $(VENV)/.run
-	$(INSTALL) --editable '.[studio,plugin,dev]'
+	$(INSTALL) --editable '.[plugin,dev]'
 	[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium
 	touch $@

@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 40
     container:
       # Debian, as .ci/run expects. The tests kill processes, which something must then reap.
-      image: python:3.11-bookworm
+      image: python:3.14-bookworm
       options: --init --shm-size=1g
     steps:
       - uses: actions/checkout@v5
