@@ -57,7 +57,7 @@ class Proxy:
                 connection.request(*request)
                 response = connection.getresponse()
                 return Reply(response.status, response.read())
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return Reply(502)
 
 

@@ -92,7 +92,7 @@ def find_planted(file: Path, seed: int, misplaced: bool) -> dict:
             planted.add(index)
     readings = out_of_fold(examples, labels, NeuralCRF(Settings()))
     ours = dict.fromkeys(finding.key for finding in review(list(map(Answer, examples)), readings))
-    baseline = np.argsort(list(map(_least_likely_label, examples, readings)))
+    baseline = np.argsort(list(map(_least_likely_label, examples, readings, strict=True)))
     return {name: len(planted & set(list(order)[:PLANTED])) for name, order in (("ours", ours), ("baseline", baseline))}
 
 

@@ -12,7 +12,7 @@ def test_the_seconds_are_found_in_spite_of_breaks(cost):
     words, edits = rng.integers(3, 90, 400), rng.poisson(1.5, 400)
     seconds = (cost[0] + cost[1] * words + cost[2] * edits) * rng.lognormal(0, 0.2, 400)
     seconds += (rng.random(400) < 0.15) * rng.uniform(120, 4000, 400)
-    task, *rates = fit_cost(list(map(Timing, words, edits, seconds)))
+    task, *rates = fit_cost(list(map(Timing, words, edits, seconds, strict=True)))
     assert task == pytest.approx(cost[0], abs=2) and rates == pytest.approx(cost[1:], rel=0.4)
 
 

@@ -93,7 +93,7 @@ def postgres_failure(cause: BaseException) -> Unavailable:
 def _postgres_url(given: str) -> URL:
     try:
         url = make_url(given)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         url = None
     # Else part of the password would be taken for the host, and quoted in errors.
     if url is None or "@" in f"{url.host}{url.database}":

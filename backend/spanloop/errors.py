@@ -19,7 +19,7 @@ class Unavailable(SpanloopError):
     """Something that we depend on is down or full."""
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: ValidationError) -> str:
     """Name each bad field and its rule, but not its value, which may be a secret."""
     return "; ".join(
         f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg'].removeprefix('Value error, ')}"

@@ -83,7 +83,7 @@ def tag(folder: ModelFolder, file: File, tagger: OwnTagger = None, *, reading: R
 
     model = catalog.load(folder, read_settings(tagger=tagger))
     for chunk in chunks_with_progress(read_documents(file, reading), "Tagging"):
-        print_lines(map(jsonl.dump, chunk, model.tag(document.text for document in chunk)))
+        print_lines(map(jsonl.dump, chunk, model.tag(document.text for document in chunk), strict=True))
 
 
 @reads_files

@@ -60,7 +60,7 @@ def split_labels(labels: str) -> list[str]:
     return [label.strip() for label in re.split("[,;，、]", labels) if label.strip()]
 
 
-def read_settings(**overrides: Any) -> "Settings":
+def read_settings(**overrides: Any) -> Settings:
     from spanloop.launch.logins import with_local_studio
     from spanloop.settings import Settings
 

@@ -41,8 +41,8 @@ def progress(hidden: bool = False) -> Iterator[Progress]:
 
 
 def chunks_with_progress(
-    documents: Iterable["Document"], activity: str, total: int | None = None
-) -> Iterator[list["Document"]]:
+    documents: Iterable[Document], activity: str, total: int | None = None
+) -> Iterator[list[Document]]:
     done = 0
     # A bar would garble results that go to the same terminal.
     with progress(hidden=total is None and sys.stdout.isatty()) as show:

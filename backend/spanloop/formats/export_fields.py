@@ -91,5 +91,5 @@ def _quotes(task: ExportedTask, field: str, source: Source, value: Value) -> boo
     try:
         surface = source.surface(task.data[field])
         return bool(agreeing(surface.text, [surface.locate(value)], [value]))
-    except (LookupError, OverflowError, SpanloopError, TypeError, ValueError):
+    except LookupError, OverflowError, SpanloopError, TypeError, ValueError:
         return False

@@ -18,7 +18,7 @@ def quoted_spans(surface: Surface, values: Sequence[Value]) -> tuple[Span, ...]:
     """By the editor's way of counting, unless the spans' own texts show another."""
     try:
         places = [surface.locate(value) for value in values]
-    except (LookupError, OverflowError, TypeError, ValueError):
+    except LookupError, OverflowError, TypeError, ValueError:
         raise SpanloopError("A span's start or end is no place in its text. Give the project's --config.") from None
     text = surface.text
     if isinstance(surface, PlainText) and agreeing(text, places, values) < sum("text" in value for value in values):

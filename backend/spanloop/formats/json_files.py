@@ -32,7 +32,7 @@ def _values(lines: Iterator[Line]) -> Iterator[tuple[int, Any]]:
         if line.text.strip():
             try:
                 value = _DECODER.decode(line.text) if line.text.lstrip()[0] == "{" else None
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 value = None
             if value is None:
                 yield from _spread("\n".join(each.text for each in chain([line], lines)), line.number)

@@ -71,7 +71,7 @@ class Labeling:
             yield start, Example(text, shifted, offered if example.labels is None else offered & example.labels)
             start += len(text) + len(TEXT_BREAK)
 
-    def renamed_since(self, old: "Labeling") -> dict[str, str]:
+    def renamed_since(self, old: Labeling) -> dict[str, str]:
         """Labels that are still there, but that we now call something else."""
         controls = {control.name: control for control in self.controls}
         return {

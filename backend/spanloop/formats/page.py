@@ -65,7 +65,7 @@ class Page:
             try:
                 part = self._parts[region["to_name"] if len(control.to_names) > 1 else control.to_names[0]]
                 start, end = part.surface.locate(value)
-            except (LookupError, OverflowError, TypeError, ValueError):
+            except LookupError, OverflowError, TypeError, ValueError:
                 misplaced += 1
                 continue
             length = len(part.surface.text)

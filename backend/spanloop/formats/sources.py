@@ -56,7 +56,7 @@ class Source:
             return value
         try:
             return json.loads(fetch(str(value))) if self.kind == PARAGRAPHS else fetch(str(value))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise SpanloopError(f"The file at its {self.template} must be JSON, for a Paragraphs tag.") from None
 
     def surface(self, content: Any) -> Surface:

@@ -33,7 +33,7 @@ class ProjectPlan:
     credit: str = ""
 
     @classmethod
-    def read(cls, file: Path | None, reading: ReadOptions, labels: Sequence[str], relabel: bool) -> "ProjectPlan":
+    def read(cls, file: Path | None, reading: ReadOptions, labels: Sequence[str], relabel: bool) -> ProjectPlan:
         documents = [
             document
             for document in read_documents(file or SAMPLE, reading if file else ReadOptions())

@@ -79,7 +79,8 @@ def contest(
         tagger.on_progress = on_progress
         tagger.study(unlabelled)
         tagger.learn((example for example in examples if example.text not in held_out), labels)
-        counts.append(list(map(_count, exam, tagger.tag(example.text for example in exam), [labels] * len(exam))))
+        tagged = tagger.tag(example.text for example in exam)
+        counts.append([_count(example, spans, labels) for example, spans in zip(exam, tagged, strict=True)])
     # [resampling, text] against [tagger, text, right or all]. The first row is the exam as it is.
     draws = np.vstack([np.ones(len(exam)), rng.multinomial(len(exam), [1 / len(exam)] * len(exam), _RESAMPLINGS)])
     totals = draws @ np.array(counts)

@@ -23,7 +23,7 @@ class Member:
     excerpt_words: int
 
     @classmethod
-    def of(cls, entry: Entry) -> "Member":
+    def of(cls, entry: Entry) -> Member:
         words = find_words(entry.text)
         if len(words) <= _SAMPLED_WINDOWS * WINDOW_WORDS:
             return cls(entry, len(words), entry.text, len(words))

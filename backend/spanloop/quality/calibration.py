@@ -34,7 +34,7 @@ class Marks:
     missed_labels: NDArray[np.intp]  # of all the true spans that were not predicted
 
     @classmethod
-    def of(cls, example: Example, prelabels: Prelabels, labels: Sequence[str]) -> "Marks":
+    def of(cls, example: Example, prelabels: Prelabels, labels: Sequence[str]) -> Marks:
         words, sure = find_words(example.text), sureness(prelabels.doubt)
         true = {span for span in example.spans if span.label in labels}
         guesses = list(words_touched([one for one in example.on_offer(prelabels.spans) if one.label in labels], words))

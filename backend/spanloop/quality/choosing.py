@@ -29,7 +29,7 @@ class Effort(BaseModel):
     seconds_per_task: float | None  # the median, which a break does not move
 
     @classmethod
-    def of(cls, tasks: Sequence[Work]) -> "Effort":
+    def of(cls, tasks: Sequence[Work]) -> Effort:
         words, times = sum(task.words for task in tasks), [task.seconds for task in tasks if task.seconds]
         return cls(
             tasks=len(tasks),

@@ -34,7 +34,7 @@ class Interval(BaseModel):
     high: float
 
     @classmethod
-    def of(cls, draws: Doubles) -> "Interval":
+    def of(cls, draws: Doubles) -> Interval:
         value, low, high = np.quantile(draws, [0.5, 0.05, 0.95]).round(4).tolist()
         return cls(value=value, low=low, high=high)
 

@@ -32,6 +32,6 @@ class Finding:
     def end(self) -> int:
         return max(span.end for span in self.annotated + self.suggested)
 
-    def moved(self, key: int, by: int) -> "Finding":
+    def moved(self, key: int, by: int) -> Finding:
         annotated, suggested = (tuple(span.moved(by) for span in spans) for spans in (self.annotated, self.suggested))
         return replace(self, key=key, annotated=annotated, suggested=suggested)

@@ -81,7 +81,7 @@ def json_body() -> Any:
         if len(body) >= MAX_BODY_BYTES or sum(map(body.count, b",[{")) > MAX_BODY_VALUES:
             raise RequestEntityTooLarge
         return request.get_json(cache=False)
-    except (BadRequest, RecursionError):
+    except BadRequest, RecursionError:
         raise BadRequest("body: must be valid JSON, nested less than 1,000 deep.") from None
     except RequestEntityTooLarge:
         raise RequestEntityTooLarge(

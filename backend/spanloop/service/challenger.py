@@ -162,7 +162,7 @@ class Challenger:
 def last_verdict(store: Store, project: Project) -> Verdict | None:
     try:
         return _read_verdict(store.tuned_folder(project, project.contests))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -20,11 +20,11 @@ def task_of(table: type[Annotation] | type[QueuedTask]) -> ColumnElement[bool]:
     return and_(Task.project_id == table.project_id, Task.id == table.task_id)
 
 
-def annotated_task_ids(project_id: int) -> "Select[int]":
+def annotated_task_ids(project_id: int) -> Select[int]:
     return select(Annotation.task_id).filter_by(project_id=project_id)
 
 
-def task_ids_with(kind: Kind, project_id: int) -> "Select[int]":
+def task_ids_with(kind: Kind, project_id: int) -> Select[int]:
     return annotated_task_ids(project_id).filter_by(kind=kind)
 
 

@@ -66,7 +66,7 @@ class JobProcess:
             try:
                 connection.send_bytes(request)
                 return connection.recv_bytes()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 raise Unavailable("The worker is restarting. Try again in a moment.") from None
 
     def _spawn(self) -> None:

@@ -49,7 +49,7 @@ def read_mark(model_dir: Path) -> dict[str, object]:
         newer = mark["format"] > FOLDER_FORMAT
     except FileNotFoundError:
         return {}
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise SpanloopError(f"{file} is damaged. Delete it, and it is written again.") from None
     if newer:
         raise SpanloopError(

@@ -114,7 +114,7 @@ class Sync:
             self._analysed = self.mirror.taken
             update_statistics(self._store.engine, Task.__tablename__)
 
-    def _within(self, ids: Range | None) -> "Select[int]":
+    def _within(self, ids: Range | None) -> Select[int]:
         return self._tasks.where(Task.id > ids[0], Task.id <= ids[1]) if ids else self._tasks
 
     def _ours(self, ids: Range | None) -> tuple[Extent, int]:

@@ -22,7 +22,7 @@ def _table(results: Results) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     for name, *cells in rows:
-        yield f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |"
+        yield f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)])} |"
 
 
 def _cells(curve: Curve) -> list[str]:

@@ -61,7 +61,7 @@ class _TokenAuth(httpx.Auth):
         self._personal = token.count(".") == 2
         self._header = None if self._personal else f"Token {token}"
 
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response]:
         if self._header:
             request.headers["Authorization"] = self._header
             response = yield request
@@ -226,7 +226,7 @@ class Studio:
             reply = response.json()
             faults = reply.get("validation_errors") or {}
             detail = " ".join(faults.get("non_field_errors", [])) or faults or reply["detail"]
-        except (ValueError, KeyError, AttributeError):
+        except ValueError, KeyError, AttributeError:
             detail = response.reason_phrase
         request, plain = response.request, re.sub("<a href.*?backend[.] ", "", str(detail)[:1000])
         return f"Label Studio answered {response.status_code} to {request.method} {request.url.path}: {plain}"

@@ -31,7 +31,7 @@ class TextFiles:
         """UTF-8 with its own line ends, as a browser reads it. Errors name only the host: a query may be secret."""
         try:
             url = httpx.URL(address.strip())
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             raise SpanloopError("Its text must be given by an address, since the config says valueType=url.") from None
         ours = (url.scheme, url.netloc) in (("", b""), (self._base.scheme, self._base.netloc))
         path = url.path.removeprefix(self._base.path.rstrip("/"))

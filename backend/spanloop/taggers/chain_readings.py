@@ -28,7 +28,8 @@ class ChainTags:
 
 
 def forbid_unfinished(emissions: Floats, bounds: Bounds, scheme: TagScheme) -> None:
-    emissions[np.ix_(bounds[1:][np.diff(bounds) > 0] - 1, scheme.unfinished)] = -np.inf
+    last_words: Bounds = bounds[1:][np.diff(bounds) > 0] - 1
+    emissions[last_words[:, None], scheme.unfinished] = -np.inf
 
 
 def read_chains(
@@ -36,7 +37,7 @@ def read_chains(
 ) -> list[Reading]:
     """`emissions` has the words of all the texts, end to end."""
     if scheme.every_word:
-        emissions[np.concatenate(list(map(is_spoken, texts, words))), OUTSIDE] = -np.inf
+        emissions[np.concatenate(list(map(is_spoken, texts, words, strict=True))), OUTSIDE] = -np.inf
     bounds = np.cumsum([0, *map(len, words)], dtype=np.int64)
     forbid_unfinished(emissions, bounds, scheme)
     posterior = chain.forward_backward(emissions, transitions, bounds)

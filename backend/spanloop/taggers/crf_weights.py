@@ -26,7 +26,7 @@ class Words:
     bounds: Bounds
 
     @classmethod
-    def of(cls, texts: Sequence[Features], blends: Blends, hints: Hints) -> "Words":
+    def of(cls, texts: Sequence[Features], blends: Blends, hints: Hints) -> Words:
         hashes = np.hstack([np.concatenate([text.spelling for text in texts]), hints.features])
         return cls(blends, hints, hashes, np.cumsum([0, *(len(text.words) for text in texts)], dtype=np.int64))
 

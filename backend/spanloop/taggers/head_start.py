@@ -75,7 +75,7 @@ class HeadStart:
     names: Mapping[str, str] = field(default_factory=dict)  # the project's label for each of the sources' that has one
     made_of: object = None
 
-    def updated(self, settings: Settings, labels: Sequence[str]) -> "HeadStart":
+    def updated(self, settings: Settings, labels: Sequence[str]) -> HeadStart:
         """That of the settings: this one, if they and the term lists are as they were."""
         lists = read_terms(settings.terms)
         made_of = lists, settings.start_model, settings.label_map, tuple(labels)
@@ -119,7 +119,7 @@ class HeadStart:
             write_weights(folder / FILE, vars(self.terms), [], **facts)
 
     @classmethod
-    def restore(cls, folder: Path, settings: Settings) -> "HeadStart":
+    def restore(cls, folder: Path, settings: Settings) -> HeadStart:
         if not (folder / FILE).exists():
             return cls(settings)
         arrays, _, facts = read_weights(folder / FILE)

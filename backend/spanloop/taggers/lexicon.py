@@ -50,7 +50,7 @@ class Lexicon:
     prototypes: Floats
 
     @classmethod
-    def build(cls, texts: Sequence[Features]) -> "Lexicon":
+    def build(cls, texts: Sequence[Features]) -> Lexicon:
         """Each of the texts must have a word."""
         vectors = stack(texts)
         count, mean = len(vectors), vectors.mean(axis=0)

@@ -3,16 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
 from spanloop.taggers.spelling import MEMORY_WORDS
 
-Value = TypeVar("Value")
 
-
-class Memory(Generic[Value]):
+class Memory[Value]:
     def __init__(self, words_in: Callable[[Value], int]) -> None:
         self._kept: LRUCache[str, Value] = LRUCache(MEMORY_WORDS, lambda value: words_in(value) + 1)
         self._lock = threading.Lock()

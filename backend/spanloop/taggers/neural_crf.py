@@ -133,7 +133,7 @@ class NeuralCRF(Tagger):
             read_chains(texts, offsets, one.emissions(words), legal(one.weights.transitions, one.scheme), one.scheme)
             for one in self._chains
         ]
-        return list(map(self._join, *by_layer)) if by_layer[1:] else by_layer[0]
+        return list(map(self._join, *by_layer, strict=True)) if by_layer[1:] else by_layer[0]
 
     def _join(self, *readings: Reading) -> Reading:
         pairs = zip(self._chains, readings, strict=True)
@@ -142,7 +142,7 @@ class NeuralCRF(Tagger):
         return Reading(
             merge((span for span, count in found.items() if count > 1 or (span.score or 0) >= _ALONE), self._relations),
             sum(reading.log_probability for reading in readings),
-            np.max([reading.doubt for reading in readings], axis=0),
+            np.stack([reading.doubt for reading in readings]).max(axis=0),
             LayeredTags([reading.distribution for reading in readings]),
         )
 

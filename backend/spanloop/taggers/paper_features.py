@@ -27,11 +27,11 @@ class Frequencies:
     quartiles: NDArray[np.float32]  # from 0, which is also that of a word never seen
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Frequencies":
+    def of(cls, texts: Sequence[str]) -> Frequencies:
         running = np.concatenate([word_features(text, pos=True)[:, 0] for text in texts])
         words, counts = np.unique(running, return_counts=True)
         cuts = np.quantile(np.repeat(counts, counts), [0.25, 0.5, 0.75])
-        return cls(words, cuts.searchsorted(counts).astype(np.float32))
+        return cls(words, np.asarray(cuts.searchsorted(counts), dtype=np.float32))
 
 
 def pos_features(texts: Sequence[str], entities: NDArray[np.float16], frequencies: Frequencies) -> Hashes:
@@ -61,7 +61,7 @@ def word_features(text: str, pos: bool) -> Hashes:
     def neighbour(column: int, distance: int) -> Hashes:
         # CRC32 is linear. Unmixed, "them" at one distance would be "then" at another.
         mixed = np.multiply(own[_REACH + distance :][:count, column], _MIXER, dtype=np.uint32)
-        return mixed ^ _hash(f"neighbour {distance}")
+        return mixed ^ np.uint32(_hash(f"neighbour {distance}"))
 
     columns = [neighbour(0, distance) for distance in range(-_REACH, _REACH + 1) if distance]
     if not pos:

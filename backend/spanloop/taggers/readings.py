@@ -68,7 +68,7 @@ class Reading:
         return self.tags or IndependentTags(self.doubt[:, None])
 
     @classmethod
-    def from_doubt(cls, spans: Sequence[Span], doubt: Sequence[float]) -> "Reading":
+    def from_doubt(cls, spans: Sequence[Span], doubt: Sequence[float]) -> Reading:
         """For a tagger that knows no more than how sure it is of each word."""
         chances = np.array(doubt, dtype=np.float32).clip(0, 1 - 1e-6)
         return cls(list(spans), float(np.log1p(-chances).sum()), chances)
@@ -86,7 +86,7 @@ class Prelabels(NamedTuple):
         return min((span.score or 0 for span in self.spans), default=None)
 
     @classmethod
-    def none(cls) -> "Prelabels":
+    def none(cls) -> Prelabels:
         return cls([], np.empty(0, np.float32))
 
 

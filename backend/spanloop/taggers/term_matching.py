@@ -22,7 +22,7 @@ class Terms:
     longest: NDArray[np.int32]  # in words
 
     @classmethod
-    def of(cls, lists: Mapping[str, Sequence[str]]) -> "Terms":
+    def of(cls, lists: Mapping[str, Sequence[str]]) -> Terms:
         """A term that is listed under several labels has the first."""
         found: dict[int, tuple[int, bool]] = {}
         longest = 0

@@ -77,7 +77,7 @@ class Transformer:
         # RoBERTa spends two of its positions on padding.
         self._room = positions - 2 - len(self._opening) - len(self._closing)
 
-    def freeze(self) -> "Transformer":
+    def freeze(self) -> Transformer:
         """Change to the fastest arithmetic that the hardware has."""
         if self.device.type == "cpu" and (product := fastest_integers()):
             from spanloop.taggers.int8 import quantise

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -20,7 +20,6 @@ from spanloop.settings import Settings
 logger = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float16]
-Result = TypeVar("Result")
 
 # Raise it whenever words, windows or pooling change, to leave the old vectors unused.
 _RECIPE = 1
@@ -106,11 +105,11 @@ class VectorCache:
 
         return self._use(find) if keys else {}
 
-    def _use(self, work: Callable[[Connection], Result]) -> Result:
+    def _use[Result](self, work: Callable[[Connection], Result]) -> Result:
         with self._lock:
             try:
                 return self._transact(work)
-            except (DamagedDatabase, ProgrammingError):  # PostgreSQL's, for a table that was dropped
+            except DamagedDatabase, ProgrammingError:  # PostgreSQL's, for a table that was dropped
                 logger.warning("The vector cache is damaged, so it starts afresh.")
                 self._engine.dispose()
                 if self._file and self._opened == self._inode():  # else another process has replaced it already
@@ -119,7 +118,7 @@ class VectorCache:
                 self._opened = None
                 return self._transact(work)
 
-    def _transact(self, work: Callable[[Connection], Result]) -> Result:
+    def _transact[Result](self, work: Callable[[Connection], Result]) -> Result:
         if self._opened != self._inode():
             self._open()
         with self._engine.begin() as db:

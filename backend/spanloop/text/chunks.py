@@ -1,17 +1,17 @@
 """Working through many texts with bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 # Still enough to batch by length.
 CHUNK_CHARACTERS = 200_000
 
-Item = TypeVar("Item")
 # Called with an activity, the steps done, and the steps in all if that is known.
 Progress = Callable[[str, int, int | None], None]
 
 
-def chunks(items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUNK_CHARACTERS) -> Iterator[list[Item]]:
+def chunks[Item](
+    items: Iterable[Item], size: Callable[[Item], int], limit: int = CHUNK_CHARACTERS
+) -> Iterator[list[Item]]:
     """Consecutive items, each chunk ending once its sizes reach the limit."""
     chunk, total = [], 0
     for item in items:

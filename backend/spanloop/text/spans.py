@@ -19,7 +19,7 @@ class Span:
     # The model's confidence, from 0 to 1; None on a span that a person drew.
     score: float | None = field(default=None, compare=False)
 
-    def moved(self, by: int) -> "Span":
+    def moved(self, by: int) -> Span:
         return Span(self.start + by, self.end + by, self.label, self.score)
 
 
@@ -49,7 +49,7 @@ class Example:
         """Those of the spans that its annotator could have drawn."""
         return [span for span in spans if self.labels is None or span.label in self.labels]
 
-    def stretches(self) -> Iterator["Example"]:
+    def stretches(self) -> Iterator[Example]:
         """Each labelled stretch as a text of its own, for a tagger that cannot learn from part of one."""
         if self.within is None:
             yield self
@@ -83,7 +83,7 @@ def as_span(span: SpanLike) -> Span:
     try:
         start, end, label = (span["start"], span["end"], span["label"]) if isinstance(span, Mapping) else span
         return Span(operator.index(start), operator.index(end), label)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise SpanloopError(f"{span!r:.60} is not a span. Give Span(start, end, label), with whole numbers.") from None
 
 
@@ -103,7 +103,7 @@ def check_stretches(text: str, stretches: Iterable[Stretch], spans: Iterable[Spa
     """In order, joined where they meet, and widened to hold the spans."""
     try:
         given = [as_span((start, end, "labelled stretch")) for start, end in stretches]
-    except (SpanloopError, TypeError, ValueError):
+    except SpanloopError, TypeError, ValueError:
         raise SpanloopError(f"{stretches!r:.60} is not a list of stretches. Give [(start, end), ...].") from None
     joined: list[Stretch] = []
     for part in check_spans(text, [*given, *spans]):

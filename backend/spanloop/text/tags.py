@@ -107,7 +107,7 @@ class EdgeScheme(TagScheme):
     def spans(self, tags: Tags, words: Offsets, confidence: NDArray[np.float32]) -> list[Span]:
         return super().spans(self._as_bio[tags], words, confidence)
 
-    def renumbered(self, other: "EdgeScheme", names: Mapping[str, str]) -> Tags:
+    def renumbered(self, other: EdgeScheme, names: Mapping[str, str]) -> Tags:
         """For each tag, the like one of the other scheme; O if it has no label of that name."""
         begins = np.array([0, *(other.begin.get(names.get(label, ""), 0) for label in self.labels)])[self.label_of]
         return np.where(begins > 0, other._of_bio[(begins + ~self.opens) * (begins > 0), self.unfinished * 1], OUTSIDE)
