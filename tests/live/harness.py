@@ -79,6 +79,11 @@ class Project(Annotator):
         """What the Settings > Model page does."""
         return self.studio.call("POST", "/api/ml/", self.backend_form(*title, **fields))
 
+    def set_params(self, extra_params):
+        """On each entry, since Label Studio may have saved the backend twice."""
+        for entry in self.studio.backends(self.project_id):
+            self.studio.call("PATCH", f"/api/ml/{entry.id}", self.backend_form(extra_params=extra_params))
+
     @property
     def stored(self):
         return self.backend.store.find(self.project_id)

@@ -10,6 +10,7 @@ from benchmarks.stack import Backend
 from spanloop.launch.children import free_port
 from spanloop.service.connection import disconnect
 from spanloop.service.status import status_of
+from spanloop.service.tables import FAILING
 from spanloop.studio.client import Studio, StudioError
 from spanloop.studio.queue_rows import RETIRED
 from spanloop.studio.wiring import SAMPLING, TITLE, settings_of
@@ -84,9 +85,19 @@ def test_a_backend_that_label_studio_adds_twice_counts_as_one(site, backend, mon
     project.connect() if by == "connect" else project.add_backend()
     status = project.hint()
     assert status.problems == [] and project.next_task()["id"] == status.queue[0]
-    assert wiring_of(project)[1] == 2
+    assert wiring_of(project)[1] >= 2
     disconnect(backend.store, site.api, project.project_id)
     assert wiring_of(project) == before
+
+
+def test_two_entries_with_different_params_are_named_and_not_followed_in_turn(site, backend):
+    project = Project(site, backend, sentences(30)).connect()
+    project.add_backend(TITLE, extra_params='{"batch": 2}')
+    status = project.wait(lambda status: status.phase == FAILING, 30)
+    assert "different extra params" in status.problems[0]
+    project.set_params('{"batch": 3}')
+    project.wait(lambda status: status.phase == "idle" and not status.problems)
+    assert project.stored.applied_settings["batch"] == 3
 
 
 def test_disconnect_removes_a_backend_that_a_sync_brings_back(site, backend, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -69,7 +70,7 @@ def test_from_no_project_to_a_corrected_label(site, backend, tmp_path, spanloop)
         expect(page.get_by_label("A text to tag")).to_have_value(typed)
         for shown in (
             "<b>LOC</b>",
-            "Too little data for RARE",
+            re.compile("Too little data for .*RARE"),  # ORG too, depending on which tasks were queued
             "blind_audits",
             f"{100 * status.quality.new_text.f1.value:.1f}",
         ):

@@ -60,11 +60,7 @@ def test_the_papers_system_by_extra_params(site, backend):
     assert len(set(raw.values())) > 1
 
     # Other methods take over the same annotations.
-    site.api.call(
-        "PATCH",
-        f"/api/ml/{project.stored.backend_id}",
-        project.backend_form(extra_params='{"strategy": "mix+learned"}'),
-    )
+    project.set_params('{"strategy": "mix+learned"}')
     after = project.wait(lambda now: now.model_version != status.model_version and now.phase == "idle")
     assert (after.tagger, after.trained_on, list(after.experts)[-1]) == ("neural-crf", 11, "learned")
     assert (Path(after.model_folder) / "crf.safetensors").exists()

@@ -28,8 +28,7 @@ def test_a_projects_terms_prelabel_its_first_task(site, backend, tmp_path):
     before = project.status()
     assert (before.trained_on, before.problems) == (0, [])
 
-    form = project.backend_form(extra_params=json.dumps({"terms": {"ORG": ["Flight"]}}))
-    site.api.call("PATCH", f"/api/ml/{project.stored.backend_id}", form)
+    project.set_params(json.dumps({"terms": {"ORG": ["Flight"]}}))
     project.wait(lambda now: now.model_version != before.model_version)
     assert spans_predicted(project, "Flight to Oslo") == [Span(0, 6, "ORG")]
 

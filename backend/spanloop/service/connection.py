@@ -1,11 +1,14 @@
 """Connecting a project, noticing when its wiring changes, and handing it back."""
 
+from itertools import pairwise
+
 from sqlalchemy import update
 
 from spanloop.errors import SpanloopError
 from spanloop.formats.labeling import parse_config
 from spanloop.service.store import Store
 from spanloop.service.tables import Hint, Project, QueuedTask, Topic
+from spanloop.settings import read_params
 from spanloop.studio import wiring
 from spanloop.studio.client import Studio
 from spanloop.studio.queue_rows import retire_rows
@@ -76,6 +79,7 @@ def check_wiring(store: Store, studio: Studio, project: Project, remote: StudioP
     if ours is None:
         store.update(project.id, queue_title=None, notice=f"The project does not list this backend. {advice}")
         return False
+    _check_params_agree(project, backends)
     alone = wiring.copies_of(ours, backends) == backends
     if project.backend_id != ours.id and alone and remote.model_version in (None, "", ours.title):
         _remember(store, project, remote, ours)
@@ -101,6 +105,16 @@ def find_ours(project: Project, backends: list[StudioBackend]) -> StudioBackend 
         if reports_our_version(project, backend) or backend.id == project.backend_id:
             return backend
     return None
+
+
+def _check_params_agree(project: Project, backends: list[StudioBackend]) -> None:
+    """Each entry sends its own to /setup whenever they are listed, so every sync would call for another."""
+    entries = [backend for backend in backends if backend.state == "CO" and reports_our_version(project, backend)]
+    if any(read_params(one.extra_params) != read_params(other.extra_params) for one, other in pairwise(entries)):
+        raise SpanloopError(
+            f"Project {project.studio_id} lists this backend {len(entries)} times, with different extra params. "
+            "Give each the same ones under Settings > Model."
+        )
 
 
 def _remember(store: Store, project: Project, remote: StudioProject, ours: StudioBackend | None) -> None:
