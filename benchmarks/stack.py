@@ -12,13 +12,12 @@ import httpx
 from benchmarks.services import Postgres, Redis, kill_family
 from spanloop.launch.children import free_port, run_child, run_studio
 from spanloop.launch.logins import ensure_logins
-from spanloop.launch.studio_install import RELEASE
 from spanloop.service.store import Store
 from spanloop.settings import Settings
 from spanloop.studio.client import Studio
 
 SPANLOOP = "-m", "spanloop.cli.main"
-STUDIO_RELEASE = os.environ.get("STUDIO_RELEASE", RELEASE)
+STUDIO_PYTHON = os.environ.get("STUDIO_PYTHON")
 
 
 class Site:
@@ -38,7 +37,7 @@ class Site:
         self._running = ExitStack()
 
     def start(self):
-        self.child = self._running.enter_context(run_studio(self.folder, self.port, self._environment, STUDIO_RELEASE))
+        self.child = self._running.enter_context(run_studio(self.folder, self.port, self._environment, STUDIO_PYTHON))
         self.child.wait_until_up()
         return self
 

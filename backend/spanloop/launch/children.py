@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from spanloop.errors import SpanloopError
-from spanloop.launch.studio_install import RELEASE, studio_python
+from spanloop.launch.studio_install import studio_python
 from spanloop.settings import Settings
 
 _START_SECONDS = 600
@@ -92,13 +92,13 @@ def run_child(
 
 
 def run_studio(
-    folder: Path, port: int, logins: Mapping[str, str], release: str = RELEASE
+    folder: Path, port: int, logins: Mapping[str, str], python: str | None = None
 ) -> AbstractContextManager[Child]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LABEL_STUDIO_")}
     chosen = _STUDIO_ENVIRONMENT | {"BASE_DATA_DIR": str(folder), "HOST": f"http://127.0.0.1:{port}"}
     environment |= {f"LABEL_STUDIO_{name}": value for name, value in chosen.items()} | dict(logins)
     # The login goes by the environment: other users of the machine can read a command line.
-    command = [str(studio_python(release)), "-P", "-c", _STUDIO_MAIN, "start", "--no-browser"]
+    command = [python or str(studio_python()), "-P", "-c", _STUDIO_MAIN, "start", "--no-browser"]
     command += ["--internal-host", "127.0.0.1", "--port", str(port), "--enable-legacy-api-token"]
     return run_child("Label Studio", command, port, environment, folder / "label-studio.log")
 

@@ -15,17 +15,17 @@ RELEASE = "1.23.2"
 _OVERRIDES = "django-environ>=0.14,<0.15", "opencv-python-headless>=4.13,<5"
 
 
-def studio_python(release: str = RELEASE) -> Path:
-    """The interpreter that has that release. The first call installs it."""
+def studio_python() -> Path:
+    """The interpreter that has it. The first call installs it."""
     cache = platformdirs.user_cache_path("spanloop", ensure_exists=True)
-    folder = cache / f"label-studio-{release}-{sys.implementation.cache_tag}"
+    folder = cache / f"label-studio-{RELEASE}-{sys.implementation.cache_tag}"
     python, complete = folder / "bin/python", folder / "complete"
     with FileLock(cache / "install.lock"):
         # The link is broken once the Python that made it is removed.
         if not (complete.exists() and python.exists()):
             _uv(cache, "venv", "--clear", "--python", sys.executable, folder)
             (overrides := folder / "overrides.txt").write_text("\n".join(_OVERRIDES))
-            _uv(folder, "pip", "install", "--python", python, "--overrides", overrides.name, f"label-studio=={release}")
+            _uv(folder, "pip", "install", "--python", python, "--overrides", overrides.name, f"label-studio=={RELEASE}")
             complete.touch()
     return python
 
