@@ -80,9 +80,15 @@ class Project(Annotator):
         return self.studio.call("POST", "/api/ml/", self.backend_form(*title, **fields))
 
     def set_params(self, extra_params):
-        """On each entry, since Label Studio may have saved the backend twice."""
-        for entry in self.studio.backends(self.project_id):
-            self.studio.call("PATCH", f"/api/ml/{entry.id}", self.backend_form(extra_params=extra_params))
+        """Until each entry has them. Label Studio may save a backend twice, and a listing may undo an edit."""
+
+        def saved():
+            stale = [one for one in self.studio.backends(self.project_id) if one.extra_params != extra_params]
+            for entry in stale:
+                self.studio.call("PATCH", f"/api/ml/{entry.id}", self.backend_form(extra_params=extra_params))
+            return not stale
+
+        eventually(lambda: saved() and not time.sleep(2) and saved())
 
     @property
     def stored(self):

@@ -112,7 +112,7 @@ def _check_params_agree(project: Project, backends: list[StudioBackend]) -> None
     entries = [backend for backend in backends if backend.state == "CO" and reports_our_version(project, backend)]
     if any(read_params(one.extra_params) != read_params(other.extra_params) for one, other in pairwise(entries)):
         raise SpanloopError(
-            f"Project {project.studio_id} lists this backend {len(entries)} times, with different extra params. "
+            f"The project lists this backend {len(entries)} times, with different extra params. "
             "Give each the same ones under Settings > Model."
         )
 
